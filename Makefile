@@ -1,0 +1,82 @@
+# SPDX-License-Identifier: BSD-3-Clause
+#
+#   make            build the library and the apps into build/
+#   make run        install what is missing, build, and run a short demonstration
+#   make test       install what is missing, and run what CI runs
+#   make test-unit  the quick loop
+#   make test-full  make test, and the runs that are too long for CI
+#   make lint       formatters, linters and the include rule
+#   make bench      Weir beside its peers
+
+include config/build.mk
+
+MAKEFLAGS += --no-print-directory
+JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
+objects = $(patsubst %.c,$(OUT)/obj/%.o,$(wildcard $(1)))
+
+LIB_OBJS := $(call objects,lib/*/*.c drivers/*/*.c)
+APPS := perf testpmd
+LIBS := $(OUT)/lib/libweir.so $(OUT)/lib/libweir.a
+BINS := $(APPS:%=$(OUT)/bin/weir-%) $(OUT)/examples/echo
+
+.PHONY: all run clean check-packages
+.DELETE_ON_ERROR:
+.SECONDARY:
+.SECONDEXPANSION:
+
+all: $(LIBS) $(BINS)
+
+check-packages:
+	@config/packages check build
+
+$(OUT)/obj/lib/%.o $(OUT)/obj/drivers/%.o: PART_CFLAGS = $(LIB_CFLAGS)
+$(OUT)/obj/apps/%.o: PART_CFLAGS = $(APP_CFLAGS)
+$(OUT)/obj/test/%.o: PART_CFLAGS = $(TEST_CFLAGS)
+
+$(OUT)/obj/%.o: %.c config/build.mk | check-packages
+	@mkdir -p $(@D)
+	@echo "  CC $<"
+	@$(CC) $(BASE_CFLAGS) $(PART_CFLAGS) $(SANITIZE) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
+
+define link
+	@mkdir -p $(@D)
+	@echo "  LD $@"
+	@$(CC) $(SANITIZE) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) $(1) $(DPDK_LIBS)
+endef
+
+SHARED_FLAGS := -shared -Wl,-soname,libweir.so.$(ABI),--version-script=lib/version.map,-Bsymbolic
+$(OUT)/lib/libweir.so.$(ABI): $(LIB_OBJS) lib/version.map
+	$(call link,$(SHARED_FLAGS))
+
+$(OUT)/lib/libweir.so: $(OUT)/lib/libweir.so.$(ABI)
+	@ln -sf $(<F) $@
+
+# One object, so that linking any of it brings the drivers' constructors along,
+# and with the same symbols hidden as in the shared library.
+$(OUT)/lib/libweir.a: $(LIB_OBJS) lib/version.map
+	@mkdir -p $(@D)
+	@echo "  AR $@"
+	@$(CC) -r -nostdlib -o $(OUT)/obj/weir.o $(LIB_OBJS)
+	@$(OBJCOPY) $$(sed -n 's/^\t\(weir_.*\);/-G \1/p' lib/version.map) $(OUT)/obj/weir.o
+	@$(AR) rcs $@ $(OUT)/obj/weir.o
+
+$(OUT)/bin/weir-%: $$(call objects,apps/$$*/*.c apps/common/*.c) $(OUT)/lib/libweir.a
+	$(call link)
+
+USE_SHARED := -L$(OUT)/lib -lweir -Wl,-rpath,'$$ORIGIN/../lib'
+$(OUT)/examples/%: $(OUT)/obj/apps/examples/%.o $(OUT)/lib/libweir.so
+	$(call link,$(USE_SHARED))
+
+run:
+	@config/packages install build
+	@$(MAKE) $(JOBS) all
+	$(OUT)/bin/weir-perf --test rate --size 64 --seconds 1 --verify
+	$(OUT)/bin/weir-perf --test lat --size 64 --seconds 1
+	$(OUT)/bin/weir-perf --test bw --size 1M --seconds 1
+
+clean:
+	rm -rf $(BUILD)
+
+include test/test.mk config/lint.mk
+-include $(wildcard $(OUT)/obj/*/*/*.d)

@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef WEIR_PARSE_H
+#define WEIR_PARSE_H
+
+/* Table-driven parsing of "key=value,..." into a struct. */
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define WEIR_TEXT_SIZE 33 /* A text option's field: 32 bytes and a NUL. */
+
+/* Every field is a uint64_t, except that text is a char[WEIR_TEXT_SIZE]. */
+enum weir_option_type {
+	WEIR_OPTION_COUNT,
+	WEIR_OPTION_BYTES,
+	WEIR_OPTION_TIME,	 /* In nanoseconds. */
+	WEIR_OPTION_TIME_OR_OFF, /* "off" is 0. */
+	WEIR_OPTION_CHOICE,	 /* The index of a word in "choices". */
+	WEIR_OPTION_TEXT,
+};
+
+/* What an option belongs to. A call accepts a mask of these. */
+#define WEIR_SCOPE_POLLER (1u << 0)
+#define WEIR_SCOPE_LISTENER (1u << 1)
+#define WEIR_SCOPE_CHANNEL (1u << 2)
+#define WEIR_SCOPE_DEVICE (1u << 3)
+
+struct weir_option {
+	const char *name;
+	size_t offset;
+	unsigned int scope;
+	enum weir_option_type type;
+	uint64_t min;
+	uint64_t max;
+	const char *choices; /* Words between '|', such as "off|on". */
+	const char *fallback;
+	const char *help;
+};
+
+/* Starts an entry whose key is the name of its field. */
+#define WEIR_OPTION(conf, field, scope_, type_)                                                    \
+	.name = #field, .offset = offsetof(conf, field), .scope = WEIR_SCOPE_##scope_,             \
+	.type = WEIR_OPTION_##type_
+
+struct weir_option_table {
+	const struct weir_option *options;
+	unsigned int count;
+	size_t conf_size;
+};
+
+void weir_options_default(const struct weir_option_table *table, void *conf);
+
+/* "text" may be NULL. On failure, -EINVAL, "conf" may be partly changed. */
+int weir_options_parse(const struct weir_option_table *table, unsigned int scopes, const char *text,
+		       void *conf);
+
+const struct weir_option *weir_option_find(const struct weir_option_table *table, const char *name);
+
+/* Says in words what the option takes. */
+void weir_option_allowed(const struct weir_option *option, char *text, size_t size);
+
+const char *weir_scope_name(unsigned int scope);
+
+#endif /* WEIR_PARSE_H */

@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef WEIR_BUDGET_H
+#define WEIR_BUDGET_H
+
+/*
+ * A poller's receive buffers, counted in frames and promised to windows and to
+ * messages being reassembled. Windows never take the share of the largest
+ * message, so one reservation can always be met once the others have ended.
+ */
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct budget {
+	uint32_t total;
+	uint32_t message_share;
+	uint32_t windows;  /* Minimum windows, control reserves and growth. */
+	uint32_t growth;   /* The part of "windows" above the minimums. */
+	uint32_t reserved; /* For reassembly. */
+};
+
+static inline struct budget
+budget_start(uint32_t total, uint32_t largest_message)
+{
+	uint32_t most = total - total / 4;
+
+	return (struct budget){
+		.total = total,
+		.message_share = largest_message < most ? largest_message : most,
+	};
+}
+
+static inline uint32_t
+budget_window_room(const struct budget *budget)
+{
+	uint32_t messages =
+		budget->reserved > budget->message_share ? budget->reserved : budget->message_share;
+
+	return budget->total - messages - budget->windows;
+}
+
+static inline bool
+budget_admit(struct budget *budget, uint32_t frames)
+{
+	if (frames > budget_window_room(budget))
+		return false;
+	budget->windows += frames;
+	return true;
+}
+
+static inline void
+budget_dismiss(struct budget *budget, uint32_t frames)
+{
+	budget->windows -= frames;
+}
+
+/* Grants up to "wanted" frames. Growth stops at half of what windows may have. */
+static inline uint32_t
+budget_grow(struct budget *budget, uint32_t wanted)
+{
+	uint32_t allowed = (budget->total - budget->message_share) / 2 - budget->growth;
+	uint32_t room = budget_window_room(budget);
+
+	if (allowed > room)
+		allowed = room;
+	if (wanted > allowed)
+		wanted = allowed;
+	budget->windows += wanted;
+	budget->growth += wanted;
+	return wanted;
+}
+
+static inline void
+budget_shrink(struct budget *budget, uint32_t frames)
+{
+	budget->windows -= frames;
+	budget->growth -= frames;
+}
+
+static inline bool
+budget_reserve(struct budget *budget, uint32_t frames)
+{
+	if (frames > budget->total - budget->windows - budget->reserved)
+		return false;
+	budget->reserved += frames;
+	return true;
+}
+
+static inline void
+budget_unreserve(struct budget *budget, uint32_t frames)
+{
+	budget->reserved -= frames;
+}
+
+#endif /* WEIR_BUDGET_H */

@@ -1,0 +1,300 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef WEIR_DEV_H
+#define WEIR_DEV_H
+
+/*
+ * The driver interface: reliable-connected verbs, in bursts. Drivers know
+ * nothing of credits, and nothing above this directory knows a driver.
+ *
+ * Control operations are made by one thread at a time, across all devices of a
+ * driver, and may block. Data operations take no lock and never block. A CQ is
+ * polled by one thread, which also posts to the queues that complete on it. The
+ * two kinds run concurrently, but nobody posts to a QP that is being destroyed.
+ *
+ * Control operations fail with -errno, or NULL and rte_errno, through
+ * weir_fail() so that there is a sentence to show.
+ */
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/queue.h>
+
+#include <rte_byteorder.h>
+#include <rte_common.h>
+
+#include "conf/parse.h"
+
+#define WEIR_PRIVATE_MAX 56 /* Bytes that travel with a connect, accept or reject. */
+#define WEIR_ADDRESS_MAX 128
+#define WEIR_DETAIL_MAX 200
+#define WEIR_RNR_RETRY_FOREVER 7
+
+/* Work requests */
+
+enum weir_opcode {
+	WEIR_OP_SEND,
+	WEIR_OP_WRITE,
+	WEIR_OP_READ,
+	WEIR_OP_RECV,	    /* Completions only: a SEND arrived. */
+	WEIR_OP_RECV_WRITE, /* Completions only: a WRITE with immediate used up a receive. */
+};
+
+#define WEIR_WR_SIGNAL (1u << 0) /* Complete even on success. */
+#define WEIR_WR_INLINE (1u << 1) /* Copied by the post; needs no key. */
+#define WEIR_WR_IMM (1u << 2)
+
+struct weir_sge {
+	void *addr;
+	uint32_t length;
+	uint32_t lkey;
+};
+
+/* An empty request has no gather entry, and its remote address and key are ignored. */
+struct weir_send_wr {
+	uint64_t id;
+	const struct weir_sge *sges; /* Read by the post, not later. */
+	uint16_t nb_sges;
+	uint8_t opcode;
+	uint8_t flags;
+	rte_be32_t imm;
+	uint64_t remote_addr;
+	uint32_t rkey;
+};
+
+struct weir_recv_wr {
+	uint64_t id;
+	struct weir_sge sge;
+};
+
+enum weir_status {
+	WEIR_STATUS_OK,
+	WEIR_STATUS_FLUSHED,	   /* The QP had failed or was disconnected. */
+	WEIR_STATUS_RNR,	   /* A SEND or an immediate found no receive. */
+	WEIR_STATUS_LENGTH,	   /* A SEND was longer than its receive. */
+	WEIR_STATUS_LOCAL_ACCESS,  /* A local buffer was not registered. */
+	WEIR_STATUS_REMOTE_ACCESS, /* A bad remote key, range or right. */
+	WEIR_STATUS_PEER_LOST,	   /* Retries ran out, or the peer's process is gone. */
+	WEIR_STATUS_PROTOCOL,	   /* The peer's device sent nonsense. */
+	WEIR_STATUS_FATAL,	   /* Anything else, such as a CQ overrun. */
+	WEIR_STATUS_COUNT,
+};
+
+/*
+ * Each queue completes in order, and a send's slot and buffer are free once it or
+ * a later send has been polled. Success says no more than that: the peer may not
+ * have the data yet (see WEIR_CAP_ACKED).
+ *
+ * Any error fails the QP. Every receive then completes, and so does every send
+ * not yet carried out, signalled or not, including those posted afterwards. Only
+ * "id" and "status" are valid in a failed completion.
+ */
+struct weir_wc {
+	uint64_t id;
+	uint32_t length; /* Of a receive. */
+	rte_be32_t imm;
+	uint8_t status;
+	uint8_t opcode;
+	uint8_t flags; /* WEIR_WR_IMM */
+};
+
+/* Objects. A driver embeds each at the start of its own. */
+
+#define WEIR_CAP_IMM (1u << 0)	      /* Immediates. */
+#define WEIR_CAP_ON_DEMAND (1u << 1)  /* WEIR_ACCESS_ON_DEMAND. */
+#define WEIR_CAP_ANY_MEMORY (1u << 2) /* Local buffers need no key. */
+#define WEIR_CAP_ACKED (1u << 3)      /* A send completes only with the peer device's verdict. */
+
+struct weir_caps {
+	uint32_t flags;
+	uint32_t max_inline;
+	uint32_t max_sges;
+	uint32_t max_send_depth;
+	uint32_t max_recv_depth;
+	uint32_t max_cq_depth;
+};
+
+struct weir_dev {
+	const struct weir_driver *driver;
+	struct weir_caps caps;
+	void *context; /* The opener's, to set. */
+};
+
+/* Reading is always allowed locally. */
+#define WEIR_ACCESS_LOCAL_WRITE (1u << 0)
+#define WEIR_ACCESS_REMOTE_WRITE (1u << 1)
+#define WEIR_ACCESS_REMOTE_READ (1u << 2)
+#define WEIR_ACCESS_ON_DEMAND (1u << 3) /* Pins nothing; NULL and SIZE_MAX cover all memory. */
+
+struct weir_mr {
+	struct weir_dev *dev;
+	void *addr;
+	size_t length;
+	uint32_t lkey;
+	uint32_t rkey;
+};
+
+struct weir_cq {
+	uint16_t (*poll)(struct weir_cq *cq, struct weir_wc *wcs, uint16_t max);
+	struct weir_dev *dev;
+	uint32_t depth;
+};
+
+/* Requests, which the device lowers to what it has. */
+struct weir_qp_conf {
+	struct weir_cq *send_cq;
+	struct weir_cq *recv_cq;
+	uint32_t send_depth;
+	uint32_t recv_depth;
+	uint32_t max_inline;
+	uint32_t max_sges;
+	void *context;
+};
+
+/*
+ * A post takes a prefix of its requests, with one doorbell, and returns its
+ * length. If that is short, rte_errno is EAGAIN for a full queue, which alone is
+ * worth retrying, or EINVAL. Receives may be posted at any time, and sends once
+ * the QP is established or has failed.
+ */
+struct weir_qp {
+	uint16_t (*post_send)(struct weir_qp *qp, const struct weir_send_wr *wrs, uint16_t count);
+	uint16_t (*post_recv)(struct weir_qp *qp, const struct weir_recv_wr *wrs, uint16_t count);
+	struct weir_dev *dev;
+	struct weir_qp_conf conf; /* As granted. */
+};
+
+struct weir_dev_listener {
+	struct weir_dev *dev;
+	void *context;
+};
+
+/* A peer's wish to connect. It outlives its listener and device, until answered. */
+struct weir_request;
+
+/* Connection management */
+
+struct weir_private {
+	uint8_t length;
+	uint8_t data[WEIR_PRIVATE_MAX];
+};
+
+struct weir_conn_param {
+	struct weir_private private;
+	uint8_t rnr_retry;  /* A device that cannot retry treats any value as 0. */
+	uint8_t read_depth; /* READs that may be outstanding at once. */
+};
+
+struct weir_listen_param {
+	const char *group; /* Whose members may connect besides this user, or NULL. */
+	void *context;
+};
+
+/*
+ * A connect ends in UNREACHABLE, REJECTED or ESTABLISHED, and an accept in
+ * ESTABLISHED or DISCONNECTED. An established QP gets at most one DISCONNECTED.
+ * Events are not ordered with completions.
+ */
+enum weir_dev_event_type {
+	WEIR_DEV_REQUEST,
+	WEIR_DEV_ESTABLISHED,
+	WEIR_DEV_UNREACHABLE,  /* The QP is as before, and may connect again. */
+	WEIR_DEV_REJECTED,     /* The QP is good only for disconnect and destroy. */
+	WEIR_DEV_DISCONNECTED, /* By the peer or by a fault; answer with disconnect. */
+	WEIR_DEV_REMOVED,      /* Its QPs fail, and may never flush. */
+};
+
+struct weir_dev_event {
+	enum weir_dev_event_type type;
+	void *context;		      /* The listener's, the QP's or the device's. */
+	struct weir_request *request; /* REQUEST */
+	enum weir_status status;      /* DISCONNECTED: OK if the peer chose to. */
+	int error;		      /* UNREACHABLE: -ECONNREFUSED if waiting may help. */
+	struct weir_private private;  /* REQUEST, REJECTED and the connector's ESTABLISHED. */
+	char detail[WEIR_DETAIL_MAX]; /* REQUEST: the peer's address. Else the cause, or empty. */
+};
+
+struct weir_driver {
+	const char *name; /* Also the scheme of its addresses. */
+	struct weir_option_table options;
+
+	/* Checks what follows "name://". Needs no device, and any thread may call it. */
+	int (*check_address)(const char *address);
+
+	/* "conf" is the struct that "options" describes, filled in. */
+	struct weir_dev *(*open)(const void *conf, int socket_id);
+	void (*close)(struct weir_dev *dev);
+
+	/* With no address, and not on demand, the driver allocates zeroed memory. */
+	struct weir_mr *(*reg_mr)(struct weir_dev *dev, void *addr, size_t length, uint32_t access);
+	void (*dereg_mr)(struct weir_mr *mr); /* No access happens after it returns. */
+
+	struct weir_cq *(*create_cq)(struct weir_dev *dev, uint32_t depth);
+	void (*destroy_cq)(struct weir_cq *cq); /* Once its QPs are destroyed. */
+
+	/* Polls that start after destroy_qp leave its buffers alone, but may report it. */
+	struct weir_qp *(*create_qp)(struct weir_dev *dev, const struct weir_qp_conf *conf);
+	void (*destroy_qp)(struct weir_qp *qp);
+
+	/* Requests that next_event has not yet handed out end with their listener. */
+	struct weir_dev_listener *(*listen)(struct weir_dev *dev, const char *address,
+					    const struct weir_listen_param *param);
+	void (*unlisten)(struct weir_dev_listener *listener);
+
+	/* Every outcome is an event. Both answers use up the request; the QP may be any device's.
+	 */
+	void (*connect)(struct weir_qp *qp, const char *address,
+			const struct weir_conn_param *param);
+	void (*accept)(struct weir_qp *qp, struct weir_request *request,
+		       const struct weir_conn_param *param);
+	void (*reject)(struct weir_request *request, const struct weir_private *private);
+
+	/*
+	 * Fails the QP, in any state, and tells the peer. Sends that had completed
+	 * still reach the peer's receives, ahead of the flush there.
+	 */
+	void (*disconnect)(struct weir_qp *qp);
+
+	/* Never blocks. No event is given for an object that has been destroyed. */
+	bool (*next_event)(struct weir_dev_event *event);
+
+	/*
+	 * While a device is open, a descriptor that turns readable when next_event
+	 * has work. NULL for a driver that never blocks: pollers then make its control
+	 * calls themselves, and no thread disturbs the order of things.
+	 */
+	int (*event_fd)(void);
+
+	SLIST_ENTRY(weir_driver) next;
+};
+
+void weir_driver_register(struct weir_driver *driver);
+
+#define WEIR_DRIVER_REGISTER(driver)                                                               \
+	RTE_INIT(driver##_register)                                                                \
+	{                                                                                          \
+		weir_driver_register(&(driver));                                                   \
+	}
+
+/* Drivers in order of name; NULL past the last. */
+const struct weir_driver *weir_driver_at(unsigned int index);
+
+/* The driver for "name://address", with the checked address; or NULL and EINVAL. */
+const struct weir_driver *weir_driver_for_uri(const char *uri, const char **address);
+
+/* The driver for "name[,key=value...]"; or NULL and EINVAL. */
+const struct weir_driver *weir_driver_for_spec(const char *spec);
+
+/* Opens "name[,key=value...]". A control operation. */
+struct weir_dev *weir_dev_open(const char *spec, int socket_id);
+
+/* For drivers: lowers a request to the device's limits. */
+struct weir_qp_conf weir_qp_conf_grant(const struct weir_dev *dev, const struct weir_qp_conf *conf);
+
+/* For drivers whose addresses are plain names: letters, digits, '.', '_' and '-'. */
+int weir_check_name(const char *scheme, const char *name);
+
+const char *weir_status_text(enum weir_status status);
+
+#endif /* WEIR_DEV_H */
