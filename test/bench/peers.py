@@ -1,0 +1,129 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""The peers, each run through its makers' own tool."""
+
+import re
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from host import Host, free_hugepages
+from process import Process
+
+UCX_PORT = 13337
+MEMIF_SOCKET = "bench-memif"  # Abstract, and so private to the network namespace.
+MEMIF_RUN_S = 0.3
+TESTPMD_MEMORY_MB = 256
+
+
+def read_ucx_result(output: str) -> dict[str, float]:
+    """Read the CSV that "ucx_perftest -f -v" ends with."""
+    names, values = (line.split(",") for line in output.splitlines()[-2:])
+    return dict(zip(names, map(float, values), strict=True))
+
+
+def _tcp_listening(port: int) -> bool:
+    return f":{port:04X} 00000000:0000 0A" in Path("/proc/net/tcp").read_text()
+
+
+@dataclass(frozen=True)
+class Ucx:
+    """Two ucx_perftest processes over shared memory.
+
+    The figure is nanoseconds one way for a latency test, and otherwise messages a second, or
+    bytes if "in_bytes".
+    """
+
+    host: Host
+    test: str
+    size: int
+    count: int
+    settings: tuple[str, ...] = ()
+    in_bytes: bool = False
+
+    @property
+    def name(self) -> str:
+        return " ".join([*self.settings, "ucx_perftest", *self._work()])
+
+    def measure(self) -> float:
+        with Process(self._command(self.host.server_cpu)) as server:
+            server.wait_until(lambda: _tcp_listening(UCX_PORT), "it listened")
+            connect = self._command(self.host.client_cpu, "127.0.0.1", "-f", "-v", *self._work())
+            with Process(connect) as client:
+                output = client.finish()
+                server.finish()
+                try:
+                    return self._figure(read_ucx_result(output))
+                except (ValueError, KeyError) as error:
+                    raise client.failure(f"bad result: {error}") from error
+
+    def _figure(self, result: dict[str, float]) -> float:
+        if self.test.endswith("_lat"):
+            return 1000 * result["50.0_percentile_lat"]
+        return result["overall_mr"] * (self.size if self.in_bytes else 1)
+
+    def _work(self) -> list[str]:
+        return ["-t", self.test, "-s", str(self.size), "-n", str(self.count),
+                "-w", str(self.count // 10)]
+
+    def _command(self, cpu: int, *arguments: str) -> list[str]:
+        return ["env", "UCX_TLS=sm,self", *self.settings,
+                "ucx_perftest", "-c", str(cpu), "-p", str(UCX_PORT), *arguments]
+
+
+def read_rx_rates(output: str) -> list[int]:
+    """Read the packets a second of each "show port stats" that testpmd has answered."""
+    return [int(rate) for rate in re.findall(r"Rx-pps:\s+(\d+)\s", output)]
+
+
+def _rx_rate_since_last_asked(testpmd: Process) -> int:
+    answers = len(read_rx_rates(testpmd.output()))
+    testpmd.tell("show port stats 0")
+    testpmd.wait_until(lambda: len(read_rx_rates(testpmd.output())) > answers, "it answered")
+    return read_rx_rates(testpmd.output())[-1]
+
+
+def _memif_listening() -> bool:
+    return MEMIF_SOCKET in Path("/proc/net/unix").read_text()
+
+
+@dataclass(frozen=True)
+class Memif:
+    """Packets a second from one dpdk-testpmd to another, counted where they arrive."""
+
+    host: Host
+    size: int
+    burst: int
+    devargs: tuple[str, ...] = ()
+    options: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return " ".join(["dpdk-testpmd", "--vdev", self._vdev(), "--", *self._work()])
+
+    def measure(self) -> float:
+        with Process(self._command(self.host.server_cpu, "server", "rxonly")) as receiver:
+            receiver.wait_until(_memif_listening, "it listened")
+            with Process(self._command(self.host.client_cpu, "client", "txonly")) as sender:
+                sender.wait_until(lambda: _rx_rate_since_last_asked(receiver) > 0, "it sent")
+                time.sleep(MEMIF_RUN_S)
+                rate = _rx_rate_since_last_asked(receiver)
+                sender.tell("quit")
+                sender.finish()
+                return rate
+
+    def _vdev(self, *devargs: str) -> str:
+        return ",".join(["net_memif0", *devargs, *self.devargs])
+
+    def _work(self) -> list[str]:
+        return [f"--txpkts={self.size}", f"--burst={self.burst}", *self.options]
+
+    def _command(self, cpu: int, role: str, mode: str) -> list[str]:
+        has_hugepages = 2 * free_hugepages() >= TESTPMD_MEMORY_MB
+        memory = ["--in-memory"] if has_hugepages else [
+            "--no-huge", "--no-shconf", "-m", str(TESTPMD_MEMORY_MB)]
+        # testpmd needs an lcore for its prompt, which sleeps and so can share the CPU.
+        return ["stdbuf", "-oL", "dpdk-testpmd", "--lcores", f"0@{cpu},1@{cpu}", *memory,
+                "--no-pci", "--no-telemetry",
+                "--vdev", self._vdev(f"role={role}", f"socket={MEMIF_SOCKET}"), "--",
+                "-i", "--auto-start", "--disable-link-check", "--total-num-mbufs=8192",
+                f"--forward-mode={mode}", *self._work()]

@@ -1,0 +1,59 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""The results as text: one table for each speed that the machine had."""
+
+from collections.abc import Iterator, Sequence
+
+from method import MIN_PAIRS, Comparison, Row, Speed, Summary, Unit, summarize
+
+HEADINGS = ("Work", "Weir", "Peer", "", "Ratio", "Spread", "Pairs", "Probe", "Target", "")
+VERDICTS = {True: "met", False: "MISSED", None: f"undecided: under {MIN_PAIRS} pairs"}
+
+
+def _figure(value: float, unit: Unit) -> str:
+    return f"{value / unit.scale:.{2 if unit.scale > 1 else 0}f} {unit.name}"
+
+
+def _cells(row: Row, summary: Summary | None, verdict: str) -> Sequence[str]:
+    target = f"{'<=' if row.unit.lower_is_better else '>='} {row.target:g}"
+    if summary is None:
+        return (row.title, "-", row.peer, "-", "-", "-", "0", "-", target, verdict)
+    return (row.title, _figure(summary.weir, row.unit), row.peer, _figure(summary.peer, row.unit),
+            f"{summary.ratio:.2f}", f"{summary.lowest:.2f}-{summary.highest:.2f}",
+            str(summary.pairs), f"{summary.probe:.0f} ns", target, verdict)
+
+
+def _table(lines: Sequence[Sequence[str]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*lines)]
+    for line in lines:
+        yield "  ".join(cell.ljust(width) for cell, width in zip(line, widths)).rstrip()
+
+
+def _results(comparison: Comparison, speed: Speed, judged: bool) -> Iterator[str]:
+    lines: list[Sequence[str]] = [HEADINGS]
+    modes = []
+    for row in comparison.rows:
+        pairs = comparison.pairs(row, speed)
+        summary = summarize(pairs) if pairs else None
+        lines.append(_cells(row, summary, VERDICTS[comparison.verdict(row)] if judged else ""))
+        if summary is not None:
+            modes += [f"  {row.key}: {mode}" for mode in summary.modes]
+    yield from _table(lines)
+    if modes:
+        yield "The peers' best modes:"
+        yield from modes
+
+
+def render(comparison: Comparison) -> Iterator[str]:
+    speeds = comparison.speeds()
+    probes = sum(len(speed.probes) for speed in speeds)
+    for speed in speeds:
+        judged = speed is speeds[0]
+        measured = judged or any(comparison.pairs(row, speed) for row in comparison.rows)
+        note = "; targets are judged here" if judged else "" if measured else "; no pairs"
+        yield (f"Cache line in {speed.probes[0]:.0f} to {speed.probes[-1]:.0f} ns"
+               f" ({len(speed.probes)} of {probes} probes{note})")
+        if measured:
+            yield from _results(comparison, speed, judged)
+            yield ""
+    yield "Figures are medians. Ratio is Weir over the peer, pair by pair; spread is its range."
+    yield f"Pairs dropped because the speed changed under them: {comparison.dropped}."

@@ -1,0 +1,61 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""What is compared: the work, the target, and the peer's modes that may be its best.
+
+UCX is met at its message interfaces, tags and active messages. Its streams keep no message
+boundaries, and UCT is the layer of Weir's drivers, not of its channels.
+"""
+
+from host import Host
+from method import Row, Unit
+from peers import Memif, Ucx
+from weir_perf import Tuning, WeirPerf
+
+KIB = 1024
+MIB = 1024 * KIB
+
+RATE = Unit("M/s", 1e6)
+BANDWIDTH = Unit("GB/s", 1e9)
+LATENCY = Unit("ns", 1, lower_is_better=True)
+
+UCX_DEEP_FIFO = ("UCX_MM_FIFO_SIZE=256", "UCX_MM_FIFO_HUGETLB=try")
+UCX_EAGER = ("UCX_RNDV_THRESH=inf",)
+UCX_LARGE_SEGMENTS = ("UCX_MM_SEG_SIZE=65000", "UCX_MM_FIFO_SIZE=16")
+TESTPMD_SMALL_MBUFS = ("--mbuf-size=320", "--mbcache=512")
+
+
+def _ucx_latency(host: Host) -> tuple[Ucx, ...]:
+    return tuple(Ucx(host, test, 64, 200_000) for test in ("ucp_am_lat", "tag_lat"))
+
+
+def _ucx_rate(host: Host, size: int, count: int) -> tuple[Ucx, ...]:
+    return tuple(Ucx(host, test, size, count, settings)
+                 for test in ("tag_bw", "ucp_am_bw") for settings in ((), UCX_DEEP_FIFO))
+
+
+def _ucx_bandwidth(host: Host) -> tuple[Ucx, ...]:
+    # Left alone, UCX has the kernel copy large messages, which two copies of its own can beat.
+    return tuple(Ucx(host, "tag_bw", MIB, 1500, settings, in_bytes=True)
+                 for settings in ((), UCX_EAGER, UCX_EAGER + UCX_LARGE_SEGMENTS))
+
+
+def _memif_rate(host: Host) -> tuple[Memif, ...]:
+    return (Memif(host, 64, 32),
+            Memif(host, 64, 32, ("bsize=64", "rsize=13"), TESTPMD_SMALL_MBUFS),
+            Memif(host, 64, 32, ("bsize=128", "rsize=12"), TESTPMD_SMALL_MBUFS))
+
+
+def shared_memory_rows(host: Host, tuning: Tuning) -> list[Row]:
+    bursts = WeirPerf(host, tuning, "rate", 64, burst=32)
+    ucx_small = _ucx_rate(host, 64, 1_500_000)
+    return [
+        Row("burst", "64 B, bursts of 32", RATE, bursts, "UCX", ucx_small, 3),
+        Row("memif", "64 B, bursts of 32", RATE, bursts, "memif", _memif_rate(host), 1.5),
+        Row("single", "64 B, one at a time", RATE, WeirPerf(host, tuning, "rate", 64, burst=1),
+            "UCX", ucx_small, 1),
+        Row("latency", "64 B one way, median", LATENCY, WeirPerf(host, tuning, "lat", 64),
+            "UCX", _ucx_latency(host), 1),
+        Row("4k", "4 KiB", RATE, WeirPerf(host, tuning, "rate", 4 * KIB),
+            "UCX", _ucx_rate(host, 4 * KIB, 400_000), 1),
+        Row("1m", "1 MiB", BANDWIDTH, WeirPerf(host, tuning, "bw", MIB),
+            "UCX", _ucx_bandwidth(host), 1),
+    ]

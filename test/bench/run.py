@@ -1,0 +1,138 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Measure Weir beside its peers, and say which targets it meets."""
+
+import argparse
+import contextlib
+import os
+import shlex
+import signal
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import report
+from host import (Host, cpu_model, default_cpus, enter_namespace, free_hugepages,
+                  reserved_hugepages)
+from method import MIN_PAIRS, Comparison, Row
+from process import BenchError
+from rows import shared_memory_rows
+from weir_perf import RUN_S, Tuning
+
+ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
+    return int(text)
+
+
+def two_cpus(text: str) -> tuple[int, int]:
+    allowed = [str(cpu) for cpu in sorted(os.sched_getaffinity(0))]
+    first, _, second = text.partition(",")
+    if first == second or first not in allowed or second not in allowed:
+        raise argparse.ArgumentTypeError(f"'{text}' is not two of {','.join(allowed)}")
+    return int(first), int(second)
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--build", type=Path, default=Path("build"), metavar="FOLDER",
+        help="where bin/weir-perf and test/probe are (default: build)")
+    add("--only", metavar="ROW,...", help="measure these rows alone")
+    add("--list", action="store_true", help="name the rows and their commands, and exit")
+    add("--pairs", type=positive, default=7, metavar="N",
+        help=f"pairs of runs for each row (default: 7; a verdict takes {MIN_PAIRS})")
+    add("--time-limit", type=positive, default=300, metavar="SECONDS",
+        help="start no run after this long (default: 300)")
+    add("--cpus", type=two_cpus, metavar="A,B", help="the receiver's CPU and the sender's")
+    add("--no-reserve", action="store_true", help="reserve no hugepages, even as root")
+    add("--weir-args", type=shlex.split, default=[], metavar="ARGS",
+        help="more for both weir-perf processes, as in --weir-args='-o frame_size=16K'")
+    add("--client-args", type=shlex.split, default=[], metavar="ARGS",
+        help="more for the connecting weir-perf, as in --client-args=--verify")
+    add("--check", action="store_true", help="exit with 1 unless every target is met")
+    return parser
+
+
+def chosen_rows(rows: list[Row], only: str | None, parser: argparse.ArgumentParser) -> list[Row]:
+    keys = [row.key for row in rows]
+    wanted = keys if only is None else only.split(",")
+    for key in wanted:
+        if key not in keys:
+            parser.error(f"no row '{key}'; the rows are {', '.join(keys)}")
+    return [row for row in rows if row.key in wanted]
+
+
+def list_rows(rows: list[Row]) -> None:
+    for row in rows:
+        print(f"{row.key}: {row.title}")
+        for program in (row.weir, *row.modes):
+            print(f"  {program.name}")
+
+
+def unwind(number: int, _frame: object) -> None:
+    """Leave by an exception, which no later signal interrupts, so that all is put back."""
+    for ending in ENDING_SIGNALS:
+        signal.signal(ending, signal.SIG_IGN)
+    sys.exit(128 + number)
+
+
+def describe(host: Host, free_before: int) -> str:
+    free = free_hugepages()
+    origin = "reserved for this run" if free > free_before else "found free"
+    pages = f"{free} hugepages {origin}, for Weir and peers alike" if free else "no hugepages"
+    return f"{cpu_model()}, CPUs {host.server_cpu} and {host.client_cpu}; {pages}"
+
+
+def show_progress(text: str) -> None:
+    if sys.stderr.isatty():
+        print(f"\r\033[K{text}", end="", file=sys.stderr, flush=True)
+
+
+def compare(host: Host, rows: list[Row], pairs: int, time_limit: int) -> Comparison:
+    deadline = time.monotonic() + time_limit
+    comparison = Comparison(rows, pairs, host.probe)
+    try:
+        while comparison.missing() and (left := deadline - time.monotonic()) > 0:
+            show_progress(f"{comparison.missing()} pairs to go, {left:.0f} s at most")
+            comparison.step(pause=lambda: time.sleep(RUN_S))
+    finally:
+        show_progress("")
+    return comparison
+
+
+def benchmark(host: Host, rows: list[Row], args: argparse.Namespace) -> Comparison:
+    for ending in ENDING_SIGNALS:
+        signal.signal(ending, unwind)
+    os.sched_setaffinity(0, {host.server_cpu, host.client_cpu})
+    free_before = free_hugepages()
+    hugepages = contextlib.nullcontext() if args.no_reserve else reserved_hugepages()
+    with tempfile.TemporaryDirectory(prefix="weir-bench-") as scratch, hugepages:
+        os.environ.update(WEIR_RUN_DIR=scratch, RUNTIME_DIRECTORY=scratch)
+        print(describe(host, free_before), end="\n\n", flush=True)
+        return compare(host, rows, args.pairs, args.time_limit)
+
+
+def main() -> int:
+    parser = make_parser()
+    args = parser.parse_args()
+    host = Host(args.build, *(args.cpus or default_cpus()))
+    tuning = Tuning(tuple(args.weir_args), tuple(args.client_args))
+    rows = chosen_rows(shared_memory_rows(host, tuning), args.only, parser)
+    if args.list:
+        list_rows(rows)
+        return 0
+    enter_namespace()
+    comparison = benchmark(host, rows, args)
+    print("\n".join(report.render(comparison)))
+    return 1 if args.check and not all(map(comparison.verdict, rows)) else 0
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except BenchError as failure:
+        sys.exit(f"bench: {failure}")

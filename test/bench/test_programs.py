@@ -1,0 +1,61 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Reading the programs' results, and leaving the host as it was."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import host
+from peers import read_rx_rates, read_ucx_result
+from process import BenchError, Process, run
+from weir_perf import read_figure
+
+FLAWLESS = {"messages": 9, "msgs_per_s": 3, "bytes_per_s": 192, "p50_ns": 150,
+            "errors": 0, "rnr": 0}
+
+
+@pytest.mark.parametrize("test, figure", [("rate", 3), ("bw", 192), ("lat", 150)])
+def test_each_weir_test_has_its_figure(test, figure):
+    assert read_figure(json.dumps(FLAWLESS), test) == figure
+
+
+@pytest.mark.parametrize("flaw", [{"errors": 1}, {"rnr": 1}, {"messages": 0}])
+def test_a_flawed_weir_run_has_no_figure(flaw):
+    with pytest.raises(ValueError):
+        read_figure(json.dumps(FLAWLESS | flaw), "rate")
+
+
+def test_ucx_columns_are_found_by_name():
+    result = read_ucx_result(
+        "iterations,50.0_percentile_lat,avg_lat,overall_lat,avg_bw,overall_bw,avg_mr,overall_mr\n"
+        "1000000,0.208,0.613,1.154,99.61,52.91,1632056,866834\n")
+    assert (result["50.0_percentile_lat"], result["overall_mr"]) == (0.208, 866834)
+
+
+def test_a_half_written_testpmd_rate_is_not_read():
+    assert read_rx_rates("  Rx-pps:      4336775          Rx-bps: 1\n  Rx-pps:   43") == [4336775]
+
+
+def test_a_failing_command_is_reported_with_its_words():
+    with pytest.raises(BenchError, match="status 3\n  no luck"):
+        run(["sh", "-c", "echo no luck >&2; exit 3"])
+
+
+def test_a_child_does_not_outlive_its_block():
+    with Process(["sh", "-c", "echo $$; exec sleep 60"]) as child:
+        child.wait_until(child.output, "it started")
+        entry = Path("/proc", child.output().strip())
+        assert entry.exists()
+    assert not entry.exists()
+
+
+def test_hugepages_are_topped_up_and_put_back_on_exit(tmp_path, monkeypatch):
+    monkeypatch.setattr(host, "HUGEPAGES", tmp_path)
+    count = tmp_path / "nr_hugepages"
+    count.write_text("10\n")
+    (tmp_path / "free_hugepages").write_text("4\n")
+    with pytest.raises(SystemExit), host.reserved_hugepages():
+        assert int(count.read_text()) == 6 + host.HUGEPAGES_WANTED
+        raise SystemExit
+    assert int(count.read_text()) == 10

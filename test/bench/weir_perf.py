@@ -1,0 +1,61 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Weir's side of a pair: two weir-perf processes."""
+
+import json
+from dataclasses import dataclass
+
+from host import Host
+from process import Process
+
+URI = "shm://bench"
+RUN_S = 0.3
+FIGURES = {"lat": "p50_ns", "rate": "msgs_per_s", "bw": "bytes_per_s"}
+
+
+def read_figure(output: str, test: str) -> float:
+    """Raise ValueError or KeyError unless the output is that of a flawless run."""
+    result = json.loads(output)
+    if result["errors"] != 0 or result["rnr"] != 0 or result["messages"] == 0:
+        raise ValueError("{messages} messages, {errors} errors, {rnr} rnr".format_map(result))
+    return float(result[FIGURES[test]])
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Further arguments for weir-perf."""
+
+    both: tuple[str, ...] = ()
+    client: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class WeirPerf:
+    host: Host
+    tuning: Tuning
+    test: str
+    size: int
+    burst: int | None = None
+
+    @property
+    def name(self) -> str:
+        return " ".join(["weir-perf", *self._work(), *self.tuning.both])
+
+    def measure(self) -> float:
+        listen = self._command(self.host.server_cpu, "--listen", URI, "--once")
+        connect = self._command(self.host.client_cpu, "--connect", URI, "--json", *self._work())
+        with Process(listen) as server, Process(connect) as client:
+            output = client.finish()
+            server.finish()
+            try:
+                return read_figure(output, self.test)
+            except (ValueError, KeyError) as error:
+                raise client.failure(f"bad result: {error}") from error
+
+    def _work(self) -> list[str]:
+        burst = [] if self.burst is None else ["--burst", str(self.burst)]
+        return ["--test", self.test, "--size", str(self.size), *burst, "--seconds", str(RUN_S),
+                *self.tuning.client]
+
+    def _command(self, cpu: int, *arguments: str) -> list[str]:
+        program = self.host.build / "bin/weir-perf"
+        return [str(program), "-l", str(cpu), "--", *arguments, *self.tuning.both]
