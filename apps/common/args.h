@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The command line that all apps share: [EAL options --] [options]. */
+
+#ifndef APP_ARGS_H
+#define APP_ARGS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define APP_DEVS_MAX 8
+
+enum app_flag_kind {
+	APP_FLAG_SWITCH, /* Stores 1. */
+	APP_FLAG_COUNT,
+	APP_FLAG_BYTES,
+	APP_FLAG_TIME,	 /* Stores nanoseconds. A bare number means seconds. */
+	APP_FLAG_CHOICE, /* Stores an index into "choices". */
+};
+
+/* One of an app's own flags. */
+struct app_flag {
+	const char *name;
+	enum app_flag_kind kind;
+	uint64_t *value;
+	uint64_t min;
+	uint64_t max;
+	const char *const *choices; /* Ends with NULL. */
+	const char *help;
+	bool given;
+};
+
+struct app_usage {
+	const char *summary;
+	struct app_flag *flags;
+	unsigned int flag_count;
+};
+
+struct app_args {
+	int eal_argc;
+	char **eal_argv;
+	const char *listen;
+	const char *connect;
+	bool once;
+	const char *devs[APP_DEVS_MAX];
+	unsigned int dev_count;
+	char *options; /* Every -o, joined by commas. */
+};
+
+/* Exits on --help, --version and bad usage. */
+void app_args_parse(struct app_args *args, const struct app_usage *usage, int argc, char **argv);
+
+/* Puts the app's own choice of options under the user's, and checks the whole. */
+void app_args_default_options(struct app_args *args, const char *defaults);
+
+void app_args_free(struct app_args *args);
+
+#endif /* APP_ARGS_H */

@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "common/help.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include <weir.h>
+
+static const char common_flags[] =
+	"  --listen URI          Wait for peers at an address, such as shm://name.\n"
+	"  --once                With --listen: serve one peer, then exit.\n"
+	"  --connect URI         Connect to a listener, waiting up to connect_timeout for it.\n"
+	"  --dev DRIVER,KEY=VAL  Open a device with settings of its own.\n"
+	"  -o KEY=VAL[,...]      Set the options below. The last value given holds.\n"
+	"  -h, --help            Show this text.\n"
+	"  --version             Show the version.\n";
+
+static void
+print_flag(const struct app_flag *flag)
+{
+	static const char *const placeholders[] = {
+		[APP_FLAG_SWITCH] = "",	  [APP_FLAG_COUNT] = "N",     [APP_FLAG_BYTES] = "SIZE",
+		[APP_FLAG_TIME] = "TIME", [APP_FLAG_CHOICE] = "NAME",
+	};
+	char form[48];
+
+	snprintf(form, sizeof(form), "--%s %s", flag->name, placeholders[flag->kind]);
+	printf("  %-21s %s\n", form, flag->help);
+}
+
+static void
+print_options(void)
+{
+	struct weir_key_info info;
+	const char *scope = "";
+
+	for (unsigned int i = 0; weir_option_describe(i, &info) == 0; i++) {
+		if (strcmp(scope, info.scope) != 0)
+			printf("\nOptions (%s):\n", info.scope);
+		scope = info.scope;
+		printf("  %-21s %s\n", info.name, info.help);
+		printf("  %-21s Takes %s; default %s.\n", "", info.allowed,
+		       *info.fallback != '\0' ? info.fallback : "none");
+	}
+}
+
+void
+app_print_help(const struct app_usage *usage)
+{
+	printf("Usage: %s [EAL options --] [options]\n\n%s\n\n", program_invocation_short_name,
+	       usage->summary);
+	for (unsigned int i = 0; i < usage->flag_count; i++)
+		print_flag(&usage->flags[i]);
+	printf("\n%s\nSizes take K, M and G; times take us, ms and s.\n", common_flags);
+	print_options();
+}

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef APP_RUNTIME_H
+#define APP_RUNTIME_H
+
+#include <weir.h>
+
+#include "common/args.h"
+
+/* The body of an app. Gives the exit status. */
+typedef int app_main_fn(struct weir_poller *poller, void *context);
+
+/* Runs @body with EAL started and a poller with its --dev devices, then ends both. */
+int app_run(const struct app_args *args, app_main_fn *body, void *context);
+
+#endif /* APP_RUNTIME_H */

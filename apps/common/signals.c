@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "common/signals.h"
+
+#include <signal.h>
+#include <stdint.h>
+#include <time.h>
+
+/* timeout(1) and service managers signal a process and then its group. That is one request. */
+#define SAME_REQUEST_MS 1000
+
+bool app_stop_flag;
+
+static int64_t first_signal_ms;
+
+static void
+on_signal(int number)
+{
+	struct timespec now;
+	int64_t now_ms;
+	int64_t first_ms = 0;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	now_ms = now.tv_sec * 1000 + now.tv_nsec / 1000000;
+	if (__atomic_compare_exchange_n(&first_signal_ms, &first_ms, now_ms, false,
+					__ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+		__atomic_store_n(&app_stop_flag, true, __ATOMIC_RELAXED);
+	} else if (now_ms - first_ms >= SAME_REQUEST_MS) {
+		signal(number, SIG_DFL);
+		raise(number);
+	}
+}
+
+void
+app_signals_install(void)
+{
+	struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+
+	sigaction(SIGINT, &action, NULL);
+	sigaction(SIGTERM, &action, NULL);
+	/* A reader of our output that goes away must not take the channels with it. */
+	signal(SIGPIPE, SIG_IGN);
+}

@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef PERF_CLIENT_H
+#define PERF_CLIENT_H
+
+#include <rte_common.h>
+
+#include <weir.h>
+
+#include "perf/report.h"
+#include "perf/test.h"
+
+/* Runs @test against the server at @uri and prints the result. Gives the exit status. */
+int client_run(struct weir_poller *poller, const char *uri, const struct perf_test *test);
+
+/* The rest is for the loops that client_run() calls. */
+
+struct client_chan {
+	struct weir_chan *chan;
+	uint64_t sequence; /* Of the next message to be written. */
+	uint64_t sent;
+	bool opened;
+};
+
+struct client {
+	struct weir_poller *poller;
+	const char *uri;
+	struct perf_test test;
+	struct client_chan *chans;
+	struct client_chan *awaited; /* The one channel on which the server may speak. */
+	uint32_t closed_count;
+	bool closing;
+	bool failed;
+	uint64_t start;
+	uint64_t deadline;
+	uint64_t next_progress;
+	struct perf_result result;
+};
+
+/* Reports the first failure alone; the others follow from it. */
+__rte_cold __rte_format_printf(2, 3) void client_fail(struct client *client, const char *format,
+						      ...);
+
+/* One weir_poll(). True if the awaited channel has a message. */
+bool client_poll(struct client *client);
+
+/* Polls until @chan takes @message. Consumes it either way. */
+bool client_send(struct client *client, struct client_chan *chan, struct rte_mbuf *message);
+
+/* Polls until a message comes on @chan. NULL if the test fails first. */
+struct rte_mbuf *client_receive(struct client *client, struct client_chan *chan);
+
+/* After a short burst or a failed weir_alloc(): fails the test unless waiting will help. */
+void client_check_refusal(struct client *client);
+
+/* Shows progress, and tells whether to go on after @sent messages. */
+bool client_continues(struct client *client, uint64_t sent, uint64_t now);
+
+static inline struct client_chan *
+client_next_chan(const struct client *client, struct client_chan *chan)
+{
+	return chan + 1 < client->chans + client->test.channels ? chan + 1 : client->chans;
+}
+
+void latency_run(struct client *client);
+void throughput_run(struct client *client);
+
+#endif /* PERF_CLIENT_H */

@@ -1,0 +1,169 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* weir-perf: latency, message rate and bandwidth between two processes. */
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "common/clock.h"
+#include "common/output.h"
+#include "common/runtime.h"
+#include "common/signals.h"
+#include "perf/client.h"
+#include "perf/pair.h"
+#include "perf/server.h"
+
+#define MIB (UINT64_C(1) << 20)
+
+/* The library's defaults, which a test may need to raise. */
+#define SEND_MEMORY (16 * MIB)
+#define MEMORY (128 * MIB)
+#define MAX_CHANNELS 1024
+
+/* Ample for a channel's least window and its control frames. */
+#define MEMORY_PER_CHANNEL (64 * UINT64_C(1024))
+
+enum { TEST, SIZE, BURST, CHANNELS, COUNT, SECONDS, VERIFY, JSON, FLAGS };
+
+static uint64_t values[FLAGS] = {
+	[TEST] = PERF_RATE, [SIZE] = 64,	  [BURST] = 32,
+	[CHANNELS] = 1,	    [COUNT] = UINT64_MAX, [SECONDS] = 2 * APP_SECOND};
+
+static struct app_flag flags[FLAGS] = {
+	[TEST] = {"test", APP_FLAG_CHOICE, &values[TEST], .choices = perf_kind_names,
+		  .help = "lat (ping-pong), rate or bw (one way). Default rate."},
+	[SIZE] = {"size", APP_FLAG_BYTES, &values[SIZE], .max = PERF_SIZE_MAX,
+		  .help = "Message size, 0 to 64M. Default 64, or 1M for bw."},
+	[BURST] = {"burst", APP_FLAG_COUNT, &values[BURST], .min = 1, .max = PERF_BURST_MAX,
+		   .help = "Messages per weir_tx_burst() call, 1 to 512. Default 32; lat sends 1."},
+	[CHANNELS] = {"channels", APP_FLAG_COUNT, &values[CHANNELS], .min = 1,
+		      .max = PERF_CHANNELS_MAX, .help = "Channels that take turns. Default 1."},
+	[COUNT] = {"count", APP_FLAG_COUNT, &values[COUNT], .min = 1, .max = INT64_MAX,
+		   .help = "Send this many messages in all."},
+	[SECONDS] = {"seconds", APP_FLAG_TIME, &values[SECONDS], .min = APP_MS,
+		     .max = 365 * APP_DAY, .help = "Or send for this long. Default 2."},
+	[VERIFY] = {"verify", APP_FLAG_SWITCH, &values[VERIFY],
+		    .help = "Write and check every byte, not only sequence numbers."},
+	[JSON] = {"json", APP_FLAG_SWITCH, &values[JSON],
+		  .help = "Print the result as one JSON object."},
+};
+
+static const struct app_usage usage = {
+	"Measures latency, message rate or bandwidth. --listen serves clients, --connect runs a\n"
+	"test against such a server, and with neither it starts both processes itself.",
+	flags, FLAGS};
+
+static struct app_args args;
+static struct perf_test test;
+
+static void
+read_test(void)
+{
+	if (flags[COUNT].given && flags[SECONDS].given)
+		app_bad_usage("--count and --seconds cannot go together: give one of them");
+	if (values[TEST] == PERF_LAT && flags[BURST].given && values[BURST] > 1)
+		app_log("--burst does not apply to lat, which sends one message at a time");
+	test = (struct perf_test){
+		.kind = values[TEST],
+		.size = values[TEST] == PERF_BW && !flags[SIZE].given ? MIB : values[SIZE],
+		.burst = values[TEST] == PERF_LAT ? 1 : values[BURST],
+		.channels = values[CHANNELS],
+		.count = values[COUNT],
+		.duration_ns = flags[COUNT].given ? 0 : values[SECONDS],
+		.verify = values[VERIFY],
+		.json = values[JSON],
+	};
+}
+
+static void
+make_room_for_channels(struct app_args *end)
+{
+	char options[64];
+
+	if (test.channels <= MAX_CHANNELS)
+		return;
+	snprintf(options, sizeof(options), "max_channels=%u,memory=%" PRIu64, test.channels,
+		 MEMORY + test.channels * MEMORY_PER_CHANNEL);
+	app_args_default_options(end, options);
+}
+
+static void
+set_client_options(struct app_args *end)
+{
+	/* One message on its way and one being written, with some to spare. */
+	uint64_t send_memory = 2 * (uint64_t)test.size + 4 * MIB;
+	char options[64] = "";
+
+	if (send_memory > SEND_MEMORY)
+		snprintf(options, sizeof(options), "send_memory=%" PRIu64, send_memory);
+	app_args_default_options(end, options);
+	make_room_for_channels(end);
+}
+
+static int
+server_main(struct weir_poller *poller, void *context __rte_unused)
+{
+	struct server_settings settings = {.uri = args.listen, .once = args.once, .parent_fd = -1};
+
+	return server_run(poller, &settings);
+}
+
+static int
+client_main(struct weir_poller *poller, void *context __rte_unused)
+{
+	return client_run(poller, args.connect, &test);
+}
+
+static int
+run_server(void)
+{
+	for (unsigned int i = 0; i < FLAGS; i++)
+		if (flags[i].given)
+			app_bad_usage(
+				"--%s is not allowed with --listen: each client chooses its test",
+				flags[i].name);
+	app_args_default_options(&args, SERVER_DEFAULT_OPTIONS);
+	return app_run(&args, server_main, NULL);
+}
+
+static int
+run_client(void)
+{
+	read_test();
+	set_client_options(&args);
+	return app_run(&args, client_main, NULL);
+}
+
+static int
+run_both(int argc, char **argv)
+{
+	static struct app_args server_args;
+	int status;
+
+	read_test();
+	set_client_options(&args);
+	app_args_parse(&server_args, &usage, argc, argv);
+	app_args_default_options(&server_args, SERVER_DEFAULT_OPTIONS);
+	make_room_for_channels(&server_args);
+	status = pair_run(&args, &server_args, &test);
+	app_args_free(&server_args);
+	return status;
+}
+
+int
+main(int argc, char **argv)
+{
+	int status;
+
+	app_args_parse(&args, &usage, argc, argv);
+	app_signals_install();
+	if (args.listen != NULL)
+		status = run_server();
+	else if (args.connect != NULL)
+		status = run_client();
+	else
+		status = run_both(argc, argv);
+	app_args_free(&args);
+	return status;
+}

@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "perf/protocol.h"
+
+#include <string.h>
+
+#include <rte_byteorder.h>
+#include <rte_mbuf.h>
+
+#include "perf/test.h"
+
+#define CONTROL_WORDS (sizeof(struct perf_control) / sizeof(uint64_t))
+#define MAGIC UINT64_C(0x3166727072696577) /* "weirprf1" */
+
+const char *const perf_kind_names[] = {
+	[PERF_LAT] = "lat", [PERF_RATE] = "rate", [PERF_BW] = "bw", [PERF_KINDS] = NULL};
+
+struct rte_mbuf *
+perf_control_encode(struct weir_poller *poller, const struct perf_control *control,
+		    uint32_t data_size)
+{
+	uint32_t padding = data_size == sizeof(*control) ? 1 : 0;
+	struct rte_mbuf *message = weir_alloc(poller, sizeof(*control) + padding);
+	uint64_t words[CONTROL_WORDS + 1] = {0};
+	const char *source = (const char *)words;
+
+	memcpy(words, control, sizeof(*control));
+	words[0] = MAGIC;
+	for (unsigned int i = 0; i < CONTROL_WORDS; i++)
+		words[i] = rte_cpu_to_le_64(words[i]);
+	for (struct rte_mbuf *segment = message; segment != NULL; segment = segment->next) {
+		memcpy(rte_pktmbuf_mtod(segment, void *), source, segment->data_len);
+		source += segment->data_len;
+	}
+	return message;
+}
+
+bool
+perf_control_decode(const struct rte_mbuf *message, struct perf_control *control)
+{
+	uint64_t words[CONTROL_WORDS];
+	const void *bytes = rte_pktmbuf_read(message, 0, sizeof(words), words);
+
+	if (bytes == NULL)
+		return false;
+	memmove(words, bytes, sizeof(words));
+	for (unsigned int i = 0; i < CONTROL_WORDS; i++)
+		words[i] = rte_le_to_cpu_64(words[i]);
+	memcpy(control, words, sizeof(*control));
+	return control->magic == MAGIC;
+}

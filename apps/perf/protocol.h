@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * What passes on each channel of a test:
+ *
+ *   client  REQUEST          data ...           FINISH          close
+ *   server           READY    (lat: echoes)             RESULT
+ *
+ * A control message is never as long as the test's data messages, so the length
+ * check that data needs anyway also tells the two apart.
+ */
+
+#ifndef PERF_PROTOCOL_H
+#define PERF_PROTOCOL_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include <weir.h>
+
+enum perf_control_type { PERF_REQUEST = 1, PERF_READY, PERF_BUSY, PERF_FINISH, PERF_RESULT };
+
+/* Sent as little-endian words. Fields that a type does not use are zero. */
+struct perf_control {
+	uint64_t magic;
+	uint64_t type;
+	/* REQUEST */
+	uint64_t client_id;
+	uint64_t channels;
+	uint64_t channel_index;
+	uint64_t kind;
+	uint64_t size;
+	uint64_t verify;
+	/* FINISH: messages sent. RESULT: messages received. */
+	uint64_t messages;
+	/* RESULT */
+	uint64_t errors;
+	uint64_t rnr;
+};
+
+/* NULL while the send pool is empty. */
+struct rte_mbuf *perf_control_encode(struct weir_poller *poller, const struct perf_control *control,
+				     uint32_t data_size);
+
+/* False if @message is not a control message. */
+bool perf_control_decode(const struct rte_mbuf *message, struct perf_control *control);
+
+/* Each channel counts from its own start, so a message on the wrong one is noticed. */
+static inline uint64_t
+perf_first_sequence(uint64_t channel_index)
+{
+	return channel_index << 48 | channel_index;
+}
+
+#endif /* PERF_PROTOCOL_H */

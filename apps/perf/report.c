@@ -1,0 +1,81 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "perf/report.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "common/clock.h"
+#include "common/output.h"
+
+static double
+message_rate(uint64_t messages, uint64_t cycles)
+{
+	return cycles > 0 ? (double)messages / app_seconds(cycles) : 0;
+}
+
+static double
+one_way_ns(const struct perf_result *result, unsigned int per_mille)
+{
+	return app_seconds(histogram_quantile(&result->round_trips, per_mille)) * 1e9 / 2;
+}
+
+void
+report_progress(const struct perf_test *test, uint64_t messages, uint64_t cycles)
+{
+	double rate = message_rate(messages, cycles);
+	double seconds = app_seconds(cycles);
+	double done = test->duration_ns != 0 ? seconds * 1e9 / (double)test->duration_ns
+					     : (double)messages / (double)test->count;
+
+	app_progress("%3.0f%%  %.1f s  %" PRIu64 " messages  %s  %s", 100 * done, seconds, messages,
+		     app_quantity(rate, "msg/s").text, app_quantity(rate * test->size, "B/s").text);
+}
+
+static void
+print_json(const struct perf_test *test, const struct perf_result *result)
+{
+	double rate = message_rate(result->messages, result->cycles);
+
+	printf("{\"test\": \"%s\", \"size\": %u, \"burst\": %u, \"channels\": %u, \"verify\": %s",
+	       perf_kind_names[test->kind], test->size, test->burst, test->channels,
+	       test->verify ? "true" : "false");
+	printf(", \"messages\": %" PRIu64 ", \"bytes\": %" PRIu64 ", \"seconds\": %.9f",
+	       result->messages, result->messages * test->size, app_seconds(result->cycles));
+	printf(", \"msgs_per_s\": %.3f, \"bytes_per_s\": %.3f", rate, rate * test->size);
+	printf(", \"errors\": %" PRIu64 ", \"rnr\": %" PRIu64, result->errors, result->rnr);
+	if (test->kind == PERF_LAT)
+		printf(", \"samples\": %" PRIu64
+		       ", \"p50_ns\": %.1f, \"p99_ns\": %.1f, \"p999_ns\": %.1f",
+		       result->round_trips.samples, one_way_ns(result, 500),
+		       one_way_ns(result, 990), one_way_ns(result, 999));
+	printf("}\n");
+}
+
+static void
+print_text(const struct perf_test *test, const struct perf_result *result)
+{
+	double rate = message_rate(result->messages, result->cycles);
+
+	printf("%s: %u B messages in bursts of %u on %u channel%s, %s checked\n",
+	       perf_kind_names[test->kind], test->size, test->burst, test->channels,
+	       test->channels == 1 ? "" : "s", test->verify ? "every byte" : "sequence numbers");
+	printf("  messages  %" PRIu64 " in %.3f s\n", result->messages,
+	       app_seconds(result->cycles));
+	printf("  rate      %s, %s\n", app_quantity(rate, "msg/s").text,
+	       app_quantity(rate * test->size, "B/s").text);
+	if (test->kind == PERF_LAT)
+		printf("  one way   p50 %.0f ns, p99 %.0f ns, p99.9 %.0f ns\n",
+		       one_way_ns(result, 500), one_way_ns(result, 990), one_way_ns(result, 999));
+	printf("  errors    %" PRIu64 ", rnr %" PRIu64 "\n", result->errors, result->rnr);
+}
+
+void
+report_result(const struct perf_test *test, const struct perf_result *result)
+{
+	app_progress_clear();
+	if (test->json)
+		print_json(test, result);
+	else
+		print_text(test, result);
+}

@@ -1,0 +1,280 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The server's loop, and its account of which channels are one client's. */
+
+#include "perf/server.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include <rte_mbuf.h>
+
+#include "common/output.h"
+#include "common/signals.h"
+#include "perf/session.h"
+#include "perf/test.h"
+
+#define EVENTS_PER_POLL 64
+
+/* A client, known by the ID in its requests. It lasts as long as it has a channel. */
+struct visitor {
+	struct perf_control request; /* Its first. */
+	unsigned int number;
+	uint64_t joined;
+	uint64_t open;
+	uint64_t messages;
+	uint64_t errors;
+	char failure[256]; /* The first, or empty. */
+	LIST_ENTRY(visitor) link;
+};
+
+struct server {
+	struct weir_poller *poller;
+	const struct server_settings *settings;
+	struct weir_listener *listener;
+	LIST_HEAD(, session) sessions;
+	LIST_HEAD(, visitor) visitors;
+	unsigned int visitors_seen;
+	bool answers_owed;
+	bool stopping;
+	bool failed;
+};
+
+static void
+stop_listening(struct server *server)
+{
+	if (server->listener != NULL)
+		weir_listener_close(server->listener);
+	server->listener = NULL;
+}
+
+static void
+stop(struct server *server)
+{
+	struct session *session;
+
+	server->stopping = true;
+	stop_listening(server);
+	LIST_FOREACH(session, &server->sessions, link)
+		session_stop(session);
+}
+
+/* NULL if there is no room for another client. */
+static struct visitor *
+find_or_add_visitor(struct server *server, const struct perf_control *request)
+{
+	struct visitor *visitor;
+
+	LIST_FOREACH(visitor, &server->visitors, link)
+		if (visitor->request.client_id == request->client_id)
+			return visitor;
+	if (server->settings->once && server->visitors_seen > 0)
+		return NULL;
+	visitor = calloc(1, sizeof(*visitor));
+	if (visitor == NULL)
+		return NULL;
+	visitor->request = *request;
+	visitor->number = ++server->visitors_seen;
+	LIST_INSERT_HEAD(&server->visitors, visitor, link);
+	return visitor;
+}
+
+static void
+admit(struct server *server, struct session *session)
+{
+	struct visitor *visitor = find_or_add_visitor(server, &session->request);
+
+	session->visitor = visitor;
+	session_answer(session, visitor != NULL);
+	if (visitor == NULL)
+		return;
+	visitor->open++;
+	if (++visitor->joined != visitor->request.channels)
+		return;
+	if (server->settings->once)
+		stop_listening(server);
+	if (server->settings->parent_fd < 0)
+		app_log("client %u started %s with %" PRIu64 " B messages", visitor->number,
+			perf_kind_names[visitor->request.kind], visitor->request.size);
+}
+
+static void
+report_visitor(const struct visitor *visitor)
+{
+	if (*visitor->failure != '\0') {
+		app_log("client %u failed: %s", visitor->number, visitor->failure);
+		return;
+	}
+	printf("client %u: %s, size %" PRIu64 ", channels %" PRIu64 ", messages %" PRIu64
+	       ", errors %" PRIu64 "\n",
+	       visitor->number, perf_kind_names[visitor->request.kind], visitor->request.size,
+	       visitor->joined, visitor->messages, visitor->errors);
+	fflush(stdout);
+}
+
+static void
+dismiss(struct server *server, struct visitor *visitor)
+{
+	if (server->settings->parent_fd < 0)
+		report_visitor(visitor);
+	if (server->settings->once && !server->stopping) {
+		server->failed = *visitor->failure != '\0' || visitor->errors != 0;
+		stop(server);
+	}
+	LIST_REMOVE(visitor, link);
+	free(visitor);
+}
+
+/* NULL if the session ran to its end. */
+static const char *
+session_failure(const struct server *server, const struct session *session, int status)
+{
+	if (session->fault != NULL)
+		return session->fault;
+	if (status != 0)
+		return weir_chan_reason(session->chan);
+	if (session->finished)
+		return NULL;
+	return server->stopping ? "the server was stopped" : "it left before its test ended";
+}
+
+static void
+on_closed(struct server *server, struct session *session, int status)
+{
+	const char *failure = session_failure(server, session, status);
+	struct visitor *visitor = session->visitor;
+
+	LIST_REMOVE(session, link);
+	if (visitor == NULL) {
+		app_log("a connection ended without a test: %s", failure);
+	} else {
+		visitor->messages += session->messages;
+		visitor->errors += session->errors;
+		if (failure != NULL && *visitor->failure == '\0')
+			snprintf(visitor->failure, sizeof(visitor->failure), "%s", failure);
+		if (--visitor->open == 0)
+			dismiss(server, visitor);
+	}
+	rte_pktmbuf_free(session->unsent);
+	weir_release(session->chan);
+	free(session);
+}
+
+static void
+on_connected(struct server *server, struct weir_chan *chan)
+{
+	struct session *session = calloc(1, sizeof(*session));
+
+	if (session == NULL) {
+		weir_abort(chan);
+		return;
+	}
+	session->poller = server->poller;
+	session->chan = chan;
+	LIST_INSERT_HEAD(&server->sessions, session, link);
+	weir_chan_set_context(chan, session);
+	if (server->stopping)
+		session_stop(session);
+}
+
+/* The context is missing from events that the same poll gave as CONNECTED. */
+static struct session *
+session_of(struct server *server, const struct weir_event *event)
+{
+	struct session *session = event->context;
+
+	if (likely(session != NULL))
+		return session;
+	LIST_FOREACH(session, &server->sessions, link)
+		if (session->chan == event->chan)
+			break;
+	return session;
+}
+
+static void
+on_session_event(struct server *server, struct session *session, const struct weir_event *event)
+{
+	if (event->type == WEIR_EVENT_CLOSED) {
+		on_closed(server, session, event->status);
+		return;
+	}
+	if (event->type == WEIR_EVENT_READABLE)
+		session_read(session);
+	else if (event->type == WEIR_EVENT_WRITABLE)
+		session_flush(session);
+	if (unlikely(session->state == SESSION_REQUESTED))
+		admit(server, session);
+	server->answers_owed |= session->owed != 0;
+}
+
+static void
+on_event(struct server *server, const struct weir_event *event)
+{
+	struct session *session;
+
+	if (event->type == WEIR_EVENT_CONNECTED) {
+		on_connected(server, event->chan);
+		return;
+	}
+	if (event->type == WEIR_EVENT_LISTENER_FAILED) {
+		app_log("the device behind %s was removed", server->settings->uri);
+		server->failed = true;
+		stop(server);
+		return;
+	}
+	session = session_of(server, event);
+	if (session != NULL)
+		on_session_event(server, session, event);
+	else if (event->type == WEIR_EVENT_CLOSED)
+		weir_release(event->chan);
+}
+
+/* No event tells that the send pool has buffers again. */
+static void
+retry_answers(struct server *server)
+{
+	struct session *session;
+
+	server->answers_owed = false;
+	LIST_FOREACH(session, &server->sessions, link) {
+		session_flush(session);
+		server->answers_owed |= session->owed != 0;
+	}
+}
+
+static void
+serve(struct server *server)
+{
+	struct weir_event events[EVENTS_PER_POLL];
+
+	while (!server->stopping || !LIST_EMPTY(&server->sessions)) {
+		uint16_t count = weir_poll(server->poller, events, RTE_DIM(events));
+
+		for (uint16_t i = 0; i < count; i++)
+			on_event(server, &events[i]);
+		if (unlikely(server->answers_owed))
+			retry_answers(server);
+		if (unlikely(app_stop_requested()) && !server->stopping)
+			stop(server);
+	}
+}
+
+int
+server_run(struct weir_poller *poller, const struct server_settings *settings)
+{
+	struct server server = {.poller = poller, .settings = settings};
+
+	server.listener = weir_listen(poller, settings->uri, "accept=auto", NULL);
+	if (server.listener == NULL) {
+		app_log("%s", weir_last_error());
+		return EXIT_FAILURE;
+	}
+	if (settings->parent_fd < 0)
+		app_log("listening at %s", settings->uri);
+	else if (write(settings->parent_fd, "", 1) != 1)
+		stop(&server);
+	serve(&server);
+	return server.failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}
