@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "testpmd/stats.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "common/clock.h"
+
+static void
+print_counts(const char *label, const struct stats *stats)
+{
+	printf("%s: rx_messages=%" PRIu64 " rx_bytes=%" PRIu64 " tx_messages=%" PRIu64
+	       " tx_bytes=%" PRIu64 " lost=%" PRIu64,
+	       label, stats->rx_messages, stats->rx_bytes, stats->tx_messages, stats->tx_bytes,
+	       stats->lost);
+}
+
+void
+stats_print_period(const struct stats *stats, const struct stats *before, uint64_t cycles)
+{
+	double seconds = app_seconds(cycles);
+
+	print_counts("stats", stats);
+	printf(" rx_msgs_per_s=%.0f tx_msgs_per_s=%.0f\n",
+	       (double)(stats->rx_messages - before->rx_messages) / seconds,
+	       (double)(stats->tx_messages - before->tx_messages) / seconds);
+	fflush(stdout);
+}
+
+void
+stats_print_total(const struct stats *stats)
+{
+	print_counts("total", stats);
+	printf("\n");
+}
