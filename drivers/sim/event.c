@@ -28,13 +28,15 @@ sim_event_cancel(struct sim_event *event)
 	event->queued = false;
 }
 
+/* The next event of one diverted device or, given NULL, of all the others. */
 bool
-sim_next_event(struct weir_dev_event *body)
+sim_event_take(const struct sim_dev *diverted, struct weir_dev_event *body)
 {
 	struct sim_event *event;
-	SIM_LOCK_SCOPE();
 
-	event = TAILQ_FIRST(&sim.events);
+	TAILQ_FOREACH(event, &sim.events, link)
+		if (diverted == NULL ? !event->dev->diverted : event->dev == diverted)
+			break;
 	if (event == NULL)
 		return false;
 	if (event->due > sim.now) {
@@ -48,4 +50,12 @@ sim_next_event(struct weir_dev_event *body)
 		body->context = event->dev->base.context;
 	sim_cm_handed_out(event);
 	return true;
+}
+
+bool
+sim_next_event(struct weir_dev_event *body)
+{
+	SIM_LOCK_SCOPE();
+
+	return sim_event_take(NULL, body);
 }

@@ -99,6 +99,22 @@ weir_sim_remove(struct weir_dev *base)
 }
 
 void
+weir_sim_divert_events(struct weir_dev *dev)
+{
+	SIM_LOCK_SCOPE();
+
+	sim_dev(dev)->diverted = true;
+}
+
+bool
+weir_sim_next_event(struct weir_dev *dev, struct weir_dev_event *event)
+{
+	SIM_LOCK_SCOPE();
+
+	return sim_event_take(sim_dev(dev), event);
+}
+
+void
 weir_sim_tap(struct weir_qp *qp, weir_sim_tap_fn *tap, void *arg)
 {
 	SIM_LOCK_SCOPE();

@@ -61,6 +61,7 @@ struct sim_dev {
 	LIST_HEAD(, sim_qp) qps;
 	uint32_t children; /* CQs and listeners. */
 	bool removed;
+	bool diverted;
 	struct sim_event removal;
 };
 
@@ -248,6 +249,7 @@ void sim_cm_handed_out(struct sim_event *event);
 /* event.c */
 void sim_event_raise(struct sim_event *event, struct sim_dev *dev, uint64_t due);
 void sim_event_cancel(struct sim_event *event);
+bool sim_event_take(const struct sim_dev *diverted, struct weir_dev_event *body);
 bool sim_next_event(struct weir_dev_event *body);
 
 #endif /* WEIR_SIM_MODEL_H */

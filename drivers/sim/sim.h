@@ -79,6 +79,13 @@ void weir_sim_fail_qp(struct weir_qp *qp, enum weir_status status);
 /* The device gets REMOVED and falls silent. Its QPs never flush. */
 void weir_sim_remove(struct weir_dev *dev);
 
+/*
+ * From now on the device's events come from weir_sim_next_event() alone, so that
+ * a test can drive it by hand in a process whose pollers call next_event.
+ */
+void weir_sim_divert_events(struct weir_dev *dev);
+bool weir_sim_next_event(struct weir_dev *dev, struct weir_dev_event *event);
+
 /* Sees each request that the send queue takes. It must not call into this driver. */
 typedef void weir_sim_tap_fn(const struct weir_send_wr *wr, void *arg);
 void weir_sim_tap(struct weir_qp *qp, weir_sim_tap_fn *tap, void *arg);

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef TEST_CASES_H
+#define TEST_CASES_H
+
+/*
+ * Tests that run on every selected target. Each becomes one Criterion test per
+ * driver, "suite/name@driver", which takes that driver's targets in turn: starting
+ * EAL costs more than most tests do. A test must leave nothing behind.
+ */
+
+#include "common/target.h"
+
+struct test_case {
+	const char *suite;
+	const char *name;
+	const char *driver; /* The only one that it applies to, or NULL. */
+	void (*body)(void);
+	void (*finish)(void); /* Runs after the body, on each target. */
+	struct test_case *next;
+};
+
+void test_case_register(struct test_case *test_case);
+
+#define TEST_CASE(suite, name, driver, finish)                                                     \
+	static void suite##_##name(void);                                                          \
+	RTE_INIT(suite##_##name##_register)                                                        \
+	{                                                                                          \
+		static struct test_case entry = {#suite,	 #name,	 driver,                   \
+						 suite##_##name, finish, NULL};                    \
+		test_case_register(&entry);                                                        \
+	}                                                                                          \
+	static void suite##_##name(void)
+
+#endif /* TEST_CASES_H */

@@ -1,0 +1,129 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "common/target.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "base/text.h"
+#include "sim/sim.h"
+
+#define SELECTION "WEIR_TEST_TARGETS"
+#define FIRST_PORT 20000
+
+/* A driver joins both suites with a line here. */
+static const struct target targets[] = {
+	{"sim", "sim", "sim://test-%u"},
+	{"sim-no-imm", "sim,imm=off,seed=2", "sim://test-%u"},
+	{"sim-no-inline", "sim,max_inline=0,seed=3", "sim://test-%u"},
+	{"sim-no-gather", "sim,max_sges=1,seed=4", "sim://test-%u"},
+	{"sim-bare", "sim,imm=off,max_inline=0,max_sges=1,paging=off,seed=5", "sim://test-%u"},
+	{"sim-iwarp", "sim,imm=off,max_inline=64,max_sges=6,paging=off,acked=off,delay=20us,seed=6",
+	 "sim://test-%u"},
+	{"shm", "shm", "shm://test-%u"},
+};
+
+const struct target *target;
+
+static const char *
+selection(void)
+{
+	const char *names = getenv(SELECTION);
+
+	return names == NULL ? "" : names;
+}
+
+static const char *
+after_first_name(const char *names)
+{
+	names += strcspn(names, ",");
+	return *names == ',' ? names + 1 : names;
+}
+
+static const struct target *
+first_named(const char *names)
+{
+	for (size_t i = 0; i < RTE_DIM(targets); i++)
+		if (weir_text_is(names, strcspn(names, ","), targets[i].name))
+			return &targets[i];
+	return NULL;
+}
+
+const struct target *
+target_selected(unsigned int index)
+{
+	const char *names = selection();
+
+	if (*names == '\0')
+		return index < RTE_DIM(targets) ? &targets[index] : NULL;
+	while (index-- != 0)
+		names = after_first_name(names);
+	return first_named(names);
+}
+
+bool
+target_selection_is_valid(void)
+{
+	const char *names = selection();
+	char known[256] = "";
+
+	while (first_named(names) != NULL)
+		names = after_first_name(names);
+	if (*names == '\0')
+		return true;
+	for (size_t i = 0; i < RTE_DIM(targets); i++)
+		weir_text_list_add(known, sizeof(known), targets[i].name);
+	fprintf(stderr, SELECTION ": '%.*s' is none of %s\n", (int)strcspn(names, ","), names,
+		known);
+	return false;
+}
+
+void
+target_enter(const struct target *next)
+{
+	target = next;
+	weir_clock_override = target_is_sim() ? weir_sim_clock : NULL;
+}
+
+const char *
+target_driver(const struct target *of)
+{
+	const struct weir_driver *driver = weir_driver_for_spec(of->spec);
+
+	return driver == NULL ? of->name : driver->name;
+}
+
+bool
+target_is_sim(void)
+{
+	return strcmp(target_driver(target), "sim") == 0;
+}
+
+struct uri
+target_fresh_uri(void)
+{
+	static unsigned int serial = FIRST_PORT;
+	struct uri uri;
+
+	snprintf(uri.text, sizeof(uri.text), target->uri, serial++);
+	return uri;
+}
+
+uint64_t
+target_now(void)
+{
+	struct timespec now;
+
+	if (weir_clock_override != NULL)
+		return weir_clock_override();
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000 * MS + now.tv_nsec;
+}
+
+uint64_t
+target_settling_time(void)
+{
+	return target_is_sim() ? 3 * MS : 30 * MS;
+}

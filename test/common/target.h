@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef TEST_TARGET_H
+#define TEST_TARGET_H
+
+/* The devices that the driver and channel suites run on. */
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include <criterion/criterion.h>
+
+#include "base/clock.h"
+#include "dev/dev.h"
+
+#define KIB 1024u
+#define MIB (1024 * KIB)
+#define MS WEIR_NS_PER_MS
+
+struct target {
+	const char *name;
+	const char *spec; /* For weir_dev_open(). */
+	const char *uri;  /* A format, given a number that is fit for a port. */
+};
+
+struct uri {
+	char text[WEIR_ADDRESS_MAX];
+};
+
+/* The one that the running test is on. */
+extern const struct target *target;
+
+/* Those that $WEIR_TEST_TARGETS names, between commas, or all. NULL past the last. */
+const struct target *target_selected(unsigned int index);
+
+/* Whether $WEIR_TEST_TARGETS names only targets that exist. If not, says so. */
+bool target_selection_is_valid(void);
+
+/* Makes it current, and has the library follow its clock. */
+void target_enter(const struct target *next);
+
+const char *target_driver(const struct target *of);
+bool target_is_sim(void);
+
+/* An address that this process has not used. */
+struct uri target_fresh_uri(void);
+
+/* Nanoseconds: simulated on sim, and real elsewhere. */
+uint64_t target_now(void);
+
+/* No wait in a passing test comes near this. */
+#define PATIENCE (10000 * MS)
+
+/* Repeats "step" until "condition" holds, and fails the test if that takes over "limit". */
+#define STEP_UNTIL(step, condition, limit)                                                         \
+	for (uint64_t give_up = target_now() + (limit); !(condition); step)                        \
+		if (target_now() > give_up)                                                        \
+	cr_assert_fail("waited in vain for %s", #condition)
+
+#define STEP_FOR(step, duration)                                                                   \
+	for (uint64_t until = target_now() + (duration); target_now() < until;)                    \
+	step
+
+/* Long enough for whatever is under way to have happened. */
+uint64_t target_settling_time(void);
+
+#endif /* TEST_TARGET_H */

@@ -1,0 +1,154 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* WRITE and READ that succeed. */
+
+#include "suite.h"
+
+static void
+transfer(struct pair pair, enum weir_opcode opcode, uint32_t length, const struct weir_mr *mr,
+	 size_t offset)
+{
+	struct weir_sge sge = end_sge(pair.a, 1, length);
+
+	end_post(pair.a, remote_wr(length, opcode, &sge, mr, offset));
+	CHECK_EQ(inbox_expect(&pair.a->sends, length, WEIR_STATUS_OK).opcode, opcode);
+}
+
+DRIVER_TEST(remote, write_of_every_size_lands_without_a_receive)
+{
+	struct pair pair = pair_open((struct end_conf){.memory = LARGEST + 4 * KIB});
+
+	for (uint32_t i = 0; i < RTE_DIM(sizes); i++) {
+		pattern_fill(pair.a->memory + 1, sizes[i], i, 0);
+		transfer(pair, WEIR_OP_WRITE, sizes[i], pair.b->mr, 5);
+		fence(pair.a, pair.b);
+		CHECK(pattern_matches(pair.b->memory + 5, sizes[i], i, 0));
+		CHECK(is_all_zero(pair.b->memory, 5));
+		CHECK(is_all_zero(pair.b->memory + 5 + sizes[i], 128));
+	}
+	CHECK_EQ(inbox_count(&pair.b->sends), 0);
+}
+
+DRIVER_TEST(remote, read_of_every_size_has_landed_when_it_completes)
+{
+	struct pair pair = pair_open((struct end_conf){.memory = LARGEST + 4 * KIB});
+
+	for (uint32_t i = 0; i < RTE_DIM(sizes); i++) {
+		pattern_fill(pair.b->memory + 5, sizes[i] + 128, i, 0);
+		transfer(pair, WEIR_OP_READ, sizes[i], pair.b->mr, 5);
+		CHECK(pattern_matches(pair.a->memory + 1, sizes[i], i, 0));
+		CHECK(is_all_zero(pair.a->memory + 1 + sizes[i], 128));
+	}
+	CHECK_EQ(inbox_count(&pair.b->sends) + inbox_count(&pair.b->recvs), 0);
+}
+
+DRIVER_TEST(remote, empty_requests_ignore_key_and_address)
+{
+	struct pair pair = pair_default();
+	const struct weir_mr nowhere = {.addr = (void *)1, .rkey = 0xbad};
+
+	transfer(pair, WEIR_OP_WRITE, 0, &nowhere, 0);
+	transfer(pair, WEIR_OP_READ, 0, &nowhere, 0);
+	fence(pair.a, pair.b);
+}
+
+DRIVER_TEST(remote, callers_own_memory_is_reached_up_to_its_last_byte)
+{
+	struct pair pair = pair_default();
+	uint8_t bytes[3000] = {0};
+	struct weir_mr *mr = pair.b->driver->reg_mr(pair.b->dev, bytes, sizeof(bytes), ACCESS_ALL);
+
+	CHECK(mr != NULL && mr->addr == bytes && mr->length == sizeof(bytes));
+	pattern_fill(pair.a->memory + 1, 1000, 9, 0);
+	transfer(pair, WEIR_OP_WRITE, 1000, mr, 2000);
+	fence(pair.a, pair.b);
+	CHECK(is_all_zero(bytes, 2000) && pattern_matches(bytes + 2000, 1000, 9, 0));
+	transfer(pair, WEIR_OP_READ, sizeof(bytes), mr, 0);
+	CHECK_EQ(memcmp(pair.a->memory + 1, bytes, sizeof(bytes)), 0);
+	pair.b->driver->dereg_mr(mr);
+}
+
+DRIVER_TEST(remote, write_with_immediate_uses_a_receive_or_is_refused)
+{
+	struct pair pair = pair_default();
+
+	for (uint32_t length = 0; length <= 300000; length += 150000) {
+		struct weir_sge sge = end_sge(pair.a, 0, length);
+		struct weir_send_wr wr = remote_wr(1, WEIR_OP_WRITE, &sge, pair.b->mr, 64);
+		struct weir_wc wc;
+
+		wr.flags |= WEIR_WR_IMM;
+		wr.imm = rte_cpu_to_be_32(length + 1);
+		if (!has_cap(pair.a, WEIR_CAP_IMM)) {
+			end_expect_refusal(pair.a, wr, EINVAL);
+			continue;
+		}
+		pattern_fill(sge.addr, length, length, 0);
+		end_recv(pair.b, 2, 0, 64);
+		end_post(pair.a, wr);
+		wc = inbox_expect(&pair.b->recvs, 2, WEIR_STATUS_OK);
+		CHECK(wc.opcode == WEIR_OP_RECV_WRITE && wc.flags == WEIR_WR_IMM);
+		CHECK(wc.imm == wr.imm && wc.length == length);
+		CHECK(is_all_zero(pair.b->memory, 64));
+		CHECK(pattern_matches(pair.b->memory + 64, length, length, 0));
+		inbox_expect(&pair.a->sends, 1, WEIR_STATUS_OK);
+	}
+}
+
+DRIVER_TEST(remote, write_gathers_and_read_sees_it)
+{
+	struct pair pair = pair_default();
+	struct weir_send_wr write = remote_wr(1, WEIR_OP_WRITE, NULL, pair.b->mr, 0);
+	struct weir_sge sges[4];
+	struct weir_sge back;
+
+	write.sges = sges;
+	for (; write.nb_sges < pair.a->qp->conf.max_sges; write.nb_sges++) {
+		uint32_t i = write.nb_sges;
+
+		sges[i] = end_sge(pair.a, MIB - (i + 1) * 100000, 70001);
+		pattern_fill(sges[i].addr, 70001, 3, i * 70001);
+	}
+	back = end_sge(pair.a, 0, write.nb_sges * 70001);
+	end_post(pair.a, write);
+	end_post(pair.a, remote_wr(2, WEIR_OP_READ, &back, pair.b->mr, 0));
+	inbox_expect(&pair.a->sends, 1, WEIR_STATUS_OK);
+	inbox_expect(&pair.a->sends, 2, WEIR_STATUS_OK);
+	CHECK(pattern_matches(back.addr, back.length, 3, 0));
+}
+
+DRIVER_TEST(remote, reads_beyond_the_read_depth_wait_their_turn_in_both_directions)
+{
+	const uint32_t part = 256 * KIB;
+	const uint32_t half = END_DEPTH * part;
+	struct pair pair = pair_open((struct end_conf){.memory = 2 * half});
+	struct end *ends[] = {pair.a, pair.b};
+
+	for (uint32_t e = 0; e < 2; e++)
+		pattern_fill(ends[e]->memory, half, e, 0);
+	for (uint32_t n = 0; n < 2 * END_DEPTH; n++) {
+		struct weir_sge sge = end_sge(ends[n % 2], half + n / 2 * part, part);
+
+		end_post(ends[n % 2],
+			 remote_wr(n, WEIR_OP_READ, &sge, ends[1 - n % 2]->mr, n / 2 * part));
+	}
+	for (uint32_t n = 0; n < 2 * END_DEPTH; n++)
+		inbox_expect(&ends[n % 2]->sends, n, WEIR_STATUS_OK);
+	for (uint32_t e = 0; e < 2; e++)
+		CHECK(pattern_matches(ends[e]->memory + half, half, 1 - e, 0));
+}
+
+DRIVER_TEST(remote, send_completes_after_the_read_before_it)
+{
+	struct pair pair = pair_open((struct end_conf){.memory = LARGEST});
+	struct weir_sge sge = end_sge(pair.a, 0, LARGEST);
+	struct weir_send_wr read = remote_wr(1, WEIR_OP_READ, &sge, pair.b->mr, 0);
+
+	pattern_fill(pair.b->memory, LARGEST, 4, 0);
+	read.flags = 0;
+	end_recv(pair.b, 3, 0, 1);
+	end_post(pair.a, read);
+	end_send(pair.a, 2, 0, 0);
+	inbox_expect(&pair.a->sends, 2, WEIR_STATUS_OK);
+	CHECK(pattern_matches(pair.a->memory, LARGEST, 4, 0));
+}
