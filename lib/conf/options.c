@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "conf/footprint.h"
 
 #define OPTION(...) WEIR_OPTION(struct weir_conf, __VA_ARGS__)
 #define KIB UINT64_C(1024)
@@ -18,9 +19,6 @@
 #define GIB (1024 * MIB)
 #define MS WEIR_NS_PER_MS
 #define HOUR (3600000 * MS)
-
-/* The smallest pool that lets every path make progress. */
-#define POOL_FRAMES_MIN 8
 
 static const struct weir_option options[] = {
 	{OPTION(frame_size, POLLER, BYTES), .min = WEIR_FRAME_MIN, .max = WEIR_FRAME_MAX,
@@ -87,11 +85,11 @@ const struct weir_option_table weir_conf_table = {options, RTE_DIM(options),
 static int
 check_pool(const char *name, uint64_t bytes, uint64_t frame_size)
 {
-	if (bytes < POOL_FRAMES_MIN * frame_size)
+	if (bytes < WEIR_POOL_FRAMES_MIN * frame_size)
 		return weir_fail(EINVAL,
 				 "%s=%" PRIu64
 				 " must hold at least %d frames of frame_size=%" PRIu64,
-				 name, bytes, POOL_FRAMES_MIN, frame_size);
+				 name, bytes, WEIR_POOL_FRAMES_MIN, frame_size);
 	return 0;
 }
 

@@ -1,0 +1,232 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Listeners, and the accepting end of a session. */
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+
+#include <weir.h>
+
+#include "session.h"
+
+/* Unanswered requests in one session. The connector of a further one tries again later. */
+#define REQUESTS_MAX 1024
+
+struct shm_listener {
+	struct weir_dev_listener listener;
+	struct shm_watch watch;
+	struct shm_binding binding;
+};
+
+static void
+refuse(struct shm_session *session, uint32_t peer_qpn, enum shm_refusal why)
+{
+	shm_session_send(session,
+			 (struct shm_packet){.type = SHM_REFUSE, .to = peer_qpn, .code = why}, -1);
+}
+
+static void
+request_free(struct weir_request *request)
+{
+	shm_event_cancel(&request->event);
+	LIST_REMOVE(request, in_session);
+	request->session->nb_requests--;
+	free(request);
+}
+
+static void
+on_request(struct shm_session *session, const struct shm_packet *packet)
+{
+	struct weir_request *request;
+
+	if (packet->version_min > SHM_VERSION || packet->version_max < SHM_VERSION) {
+		refuse(session, packet->from, SHM_REFUSE_VERSION);
+		return;
+	}
+	if (session->listener == NULL) {
+		refuse(session, packet->from, SHM_REFUSE_CLOSED);
+		return;
+	}
+	request = session->nb_requests < REQUESTS_MAX ? calloc(1, sizeof(*request)) : NULL;
+	if (request == NULL) {
+		refuse(session, packet->from, SHM_REFUSE_BUSY);
+		return;
+	}
+	request->session = session;
+	request->peer_qpn = packet->from;
+	request->event.event = (struct weir_dev_event){
+		.type = WEIR_DEV_REQUEST,
+		.context = session->listener->listener.context,
+		.request = request,
+		.private = packet->private,
+	};
+	snprintf(request->event.event.detail, WEIR_DETAIL_MAX, "%s", session->peer);
+	LIST_INSERT_HEAD(&session->requests, request, in_session);
+	session->nb_requests++;
+	shm_event_queue(&request->event);
+}
+
+static int
+on_packet(struct shm_session *session, const struct shm_packet *packet, int fd)
+{
+	struct shm_qp *qp = shm_session_qp(session, packet->to, SHM_QP_ACCEPTING);
+	struct shm_link *link = shm_session_link(session, packet->link);
+
+	if (packet->type == SHM_REQUEST)
+		on_request(session, packet);
+	if (packet->type == SHM_LINK && link != NULL)
+		return shm_link_attach(link, &packet->file, fd);
+	if (packet->type != SHM_READY || qp == NULL)
+		return 0;
+	if (qp->link->peer.base == NULL)
+		return weir_fail(EPROTO, "the peer is ready before it has sent its shared memory");
+	shm_qp_report_established(qp, &(struct weir_private){0});
+	return 0;
+}
+
+static void
+listener_admit(struct shm_listener *listener, int fd)
+{
+	struct shm_session *session = shm_session_create(fd);
+
+	if (session == NULL)
+		return;
+	session->on_packet = on_packet;
+	if (shm_socket_admits(fd, listener->binding.group, session->peer, sizeof(session->peer))) {
+		session->listener = listener;
+		return;
+	}
+	WEIR_LOG(INFO, "%s: refused %s", listener->binding.path.sun_path, session->peer);
+	shm_session_send(session, (struct shm_packet){.type = SHM_DENY}, -1);
+	shm_session_tidy(session);
+}
+
+static void
+listener_on_ready(struct shm_watch *watch)
+{
+	struct shm_listener *listener = container_of(watch, struct shm_listener, watch);
+	int fd;
+
+	while ((fd = accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK)) >= 0)
+		listener_admit(listener, fd);
+	if (errno != EAGAIN)
+		WEIR_LOG(WARNING, "%s: cannot accept: %s", listener->binding.path.sun_path,
+			 strerror(errno));
+}
+
+struct weir_dev_listener *
+shm_listen(struct weir_dev *dev, const char *address, const struct weir_listen_param *param)
+{
+	struct shm_listener *listener = calloc(1, sizeof(*listener));
+
+	if (listener == NULL)
+		return weir_fail_no_memory();
+	listener->listener = (struct weir_dev_listener){dev, param->context};
+	listener->watch.on_ready = listener_on_ready;
+	listener->watch.fd = shm_socket_listen(address, param->group, &listener->binding);
+	if (listener->watch.fd < 0) {
+		free(listener);
+		return NULL;
+	}
+	/* On the edge, so that a process that is out of descriptors does not spin. */
+	if (shm_watch_set(&listener->watch, EPOLL_CTL_ADD, EPOLLIN | EPOLLET) < 0) {
+		shm_unlisten(&listener->listener);
+		return NULL;
+	}
+	return &listener->listener;
+}
+
+static void
+session_orphan(struct shm_session *session)
+{
+	struct weir_request *next;
+
+	session->listener = NULL;
+	for (struct weir_request *request = LIST_FIRST(&session->requests); request != NULL;
+	     request = next) {
+		next = LIST_NEXT(request, in_session);
+		if (request->event.queued) {
+			refuse(session, request->peer_qpn, SHM_REFUSE_CLOSED);
+			request_free(request);
+		}
+	}
+	shm_session_tidy(session);
+}
+
+void
+shm_unlisten(struct weir_dev_listener *base)
+{
+	struct shm_listener *listener = container_of(base, struct shm_listener, listener);
+	struct shm_session *next;
+
+	shm_socket_unlink(&listener->binding);
+	shm_watch_close(&listener->watch);
+	for (struct shm_session *session = LIST_FIRST(&shm_sessions); session != NULL;
+	     session = next) {
+		next = LIST_NEXT(session, link);
+		if (session->listener == listener)
+			session_orphan(session);
+	}
+	free(listener);
+}
+
+static struct shm_link *
+link_for(struct shm_session *session, const struct shm_qp *qp)
+{
+	struct shm_cq *send_cq = shm_cq_of(qp->qp.conf.send_cq);
+	struct shm_cq *recv_cq = shm_cq_of(qp->qp.conf.recv_cq);
+	struct shm_link *link;
+
+	LIST_FOREACH(link, &session->links, in_session)
+		if (link->send_cq == send_cq && link->recv_cq == recv_cq &&
+		    !shm_link_is_broken(link))
+			return link;
+	return shm_session_offer_link(session, ++session->last_link_id, send_cq, recv_cq);
+}
+
+void
+shm_accept(struct weir_qp *base, struct weir_request *request, const struct weir_conn_param *param)
+{
+	struct shm_qp *qp = shm_qp_of(base);
+	struct shm_session *session = request->session;
+	uint32_t peer_qpn = request->peer_qpn;
+	struct shm_link *link = session->watch.fd < 0 ? NULL : link_for(session, qp);
+
+	request_free(request);
+	if (link == NULL) {
+		if (session->watch.fd < 0)
+			shm_qp_report_down(qp, WEIR_STATUS_PEER_LOST, "it gave up connecting");
+		else
+			shm_qp_report_down(qp, WEIR_STATUS_FATAL, weir_last_error());
+		refuse(session, peer_qpn, SHM_REFUSE_BUSY);
+		shm_session_tidy(session);
+		return;
+	}
+	shm_qp_join_session(qp, session, SHM_QP_ACCEPTING);
+	shm_qp_join_link(qp, link, peer_qpn);
+	shm_session_send(session,
+			 (struct shm_packet){
+				 .type = SHM_ACCEPT,
+				 .to = peer_qpn,
+				 .from = qp->qpn,
+				 .link = link->id,
+				 .private = param->private,
+			 },
+			 -1);
+}
+
+void
+shm_reject(struct weir_request *request, const struct weir_private *private)
+{
+	struct shm_session *session = request->session;
+	struct shm_packet packet = {.type = SHM_REJECT, .to = request->peer_qpn};
+
+	if (private != NULL)
+		packet.private = *private;
+	shm_session_send(session, packet, -1);
+	request_free(request);
+	shm_session_tidy(session);
+}

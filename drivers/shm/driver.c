@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The shm driver's table, options and devices. */
+
+#include <stdlib.h>
+#include <sys/random.h>
+
+#include "session.h"
+
+#define OPTION(...) WEIR_OPTION(struct shm_conf, __VA_ARGS__)
+
+static const struct weir_option options[] = {
+	{OPTION(ring_size, DEVICE, BYTES), .min = SHM_RING_MIN, .max = SHM_RING_MAX,
+	 .fallback = "1M", .help = "Each link's outgoing ring, rounded up to a power of two."},
+	{OPTION(hugepages, DEVICE, CHOICE), .choices = "off|on", .fallback = "on",
+	 .help = "Put rings in hugepages when any are free."},
+};
+
+static const struct weir_caps caps = {
+	.flags = WEIR_CAP_IMM | WEIR_CAP_ANY_MEMORY,
+	.max_inline = 512,
+	.max_sges = SHM_SGES_MAX,
+	.max_send_depth = 1 << 14,
+	.max_recv_depth = 1 << 14,
+	.max_cq_depth = INT32_MAX,
+};
+
+static struct weir_driver shm_driver;
+
+uint64_t
+shm_random(void)
+{
+	uint64_t value;
+
+	while (getrandom(&value, sizeof(value), 0) != sizeof(value))
+		RTE_VERIFY(errno == EINTR);
+	return value;
+}
+
+static int
+shm_check_address(const char *address)
+{
+	return weir_check_name(shm_driver.name, address);
+}
+
+static struct weir_dev *
+shm_open_dev(const void *conf, int socket_id)
+{
+	struct shm_dev *dev = calloc(1, sizeof(*dev));
+
+	RTE_SET_USED(socket_id);
+	if (dev == NULL)
+		return weir_fail_no_memory();
+	dev->dev = (struct weir_dev){.driver = &shm_driver, .caps = caps};
+	dev->conf = *(const struct shm_conf *)conf;
+	dev->conf.ring_size = rte_align64pow2(dev->conf.ring_size);
+	if (shm_events_open() < 0) {
+		free(dev);
+		return NULL;
+	}
+	return &dev->dev;
+}
+
+static void
+shm_close_dev(struct weir_dev *dev)
+{
+	shm_events_close();
+	free(shm_dev_of(dev));
+}
+
+static struct weir_driver shm_driver = {
+	.name = "shm",
+	.options = {options, RTE_DIM(options), sizeof(struct shm_conf)},
+	.check_address = shm_check_address,
+	.open = shm_open_dev,
+	.close = shm_close_dev,
+	.reg_mr = shm_reg_mr,
+	.dereg_mr = shm_dereg_mr,
+	.create_cq = shm_create_cq,
+	.destroy_cq = shm_destroy_cq,
+	.create_qp = shm_create_qp,
+	.destroy_qp = shm_destroy_qp,
+	.listen = shm_listen,
+	.unlisten = shm_unlisten,
+	.connect = shm_connect,
+	.accept = shm_accept,
+	.reject = shm_reject,
+	.disconnect = shm_disconnect,
+	.next_event = shm_next_event,
+	.event_fd = shm_event_fd,
+};
+
+WEIR_DRIVER_REGISTER(shm_driver)

@@ -1,0 +1,232 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* A link's two files: making ours, vetting the peer's, and handing the link to its pollers. */
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "shm.h"
+
+#define RESPONSE_RING_SIZE SHM_RING_MIN
+
+/*
+ * Without FUTURE_WRITE a peer could punch holes in a hugepage file, and our next
+ * read of it would be a bus error.
+ */
+#define SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_FUTURE_WRITE | F_SEAL_SEAL)
+
+/* A file is this page, then the response ring, then the request ring, each with its slack. */
+struct file_head {
+	/* Apart by two cache lines, which CPUs fetch in pairs. */
+	struct {
+		uint64_t bytes __rte_aligned(128);
+	} requests_produced, requests_consumed, responses_produced, responses_consumed;
+};
+
+#define RESPONSES_OFFSET 4096
+#define REQUESTS_OFFSET (RESPONSES_OFFSET + RESPONSE_RING_SIZE + SHM_RING_SLACK)
+
+static size_t
+file_size(uint64_t ring_size)
+{
+	return REQUESTS_OFFSET + ring_size + SHM_RING_SLACK;
+}
+
+static void
+file_unmap(struct shm_file *file)
+{
+	if (file->base != NULL)
+		munmap(file->base, file->size);
+	file->base = NULL;
+}
+
+/* Every page is faulted in now, where a shortage is an error and not a signal. */
+static bool
+file_map(struct shm_file *file, int fd, size_t size, bool writable)
+{
+	void *base = mmap(NULL, size, PROT_READ | (writable ? PROT_WRITE : 0),
+			  MAP_SHARED | MAP_POPULATE, fd, 0);
+
+	if (base == MAP_FAILED)
+		return false;
+	*file = (struct shm_file){base, size};
+	/* A child that kept our mapping would keep the pages of a dead link. */
+	madvise(base, size, MADV_DONTFORK);
+	if (madvise(base, size, writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) == 0 ||
+	    errno == EINVAL)
+		return true;
+	file_unmap(file);
+	return false;
+}
+
+static int
+file_create(struct shm_file *file, size_t size, unsigned int flags)
+{
+	int fd = memfd_create("weir-shm", MFD_CLOEXEC | MFD_ALLOW_SEALING | flags);
+	struct stat status;
+	int error;
+
+	if (fd < 0)
+		return -errno;
+	if (fstat(fd, &status) == 0) {
+		size = RTE_ALIGN_CEIL(size, (size_t)status.st_blksize);
+		if (ftruncate(fd, (off_t)size) == 0 && file_map(file, fd, size, true) &&
+		    fcntl(fd, F_ADD_SEALS, SEALS) == 0)
+			return fd;
+	}
+	error = errno;
+	file_unmap(file);
+	close(fd);
+	return -error;
+}
+
+static void
+link_free(struct weir_mail *mail)
+{
+	struct shm_link *link = container_of(mail, struct shm_link, object.mail);
+
+	file_unmap(&link->own);
+	file_unmap(&link->peer);
+	free(link);
+}
+
+static struct shm_writer
+writer_make(uint8_t *base, uint64_t size, uint64_t key, uint64_t *produced)
+{
+	/* Until the peer's file comes, this stands in for its count. */
+	static const uint64_t nothing_consumed = SHM_RING_START;
+
+	*produced = SHM_RING_START;
+	return (struct shm_writer){base,     size - 1,	       key, SHM_RING_START, 0,
+				   produced, &nothing_consumed};
+}
+
+struct shm_link *
+shm_link_create(struct shm_cq *send_cq, struct shm_cq *recv_cq, struct shm_file_info *info, int *fd)
+{
+	const struct shm_conf *conf = &shm_dev_of(send_cq->cq.dev)->conf;
+	struct shm_link *link = aligned_alloc(RTE_CACHE_LINE_SIZE, sizeof(*link));
+	size_t size = file_size(conf->ring_size);
+	struct file_head *head;
+
+	if (link == NULL)
+		return weir_fail_no_memory();
+	memset(link, 0, sizeof(*link));
+	*fd = conf->hugepages ? file_create(&link->own, size, MFD_HUGETLB) : -1;
+	if (*fd < 0)
+		*fd = file_create(&link->own, size, 0);
+	if (*fd < 0) {
+		weir_fail(-*fd, "cannot make %zu bytes of shared memory: %s", size, strerror(-*fd));
+		free(link);
+		return NULL;
+	}
+	/* An odd key keeps every stamp apart from the zeroes of a new file. */
+	*info = (struct shm_file_info){shm_random() | 1, conf->ring_size};
+	head = (struct file_head *)link->own.base;
+	head->requests_consumed.bytes = SHM_RING_START;
+	head->responses_consumed.bytes = SHM_RING_START;
+	link->requester.requests = writer_make(link->own.base + REQUESTS_OFFSET, info->ring_size,
+					       info->key, &head->requests_produced.bytes);
+	link->responder.responses =
+		writer_make(link->own.base + RESPONSES_OFFSET, RESPONSE_RING_SIZE, info->key,
+			    &head->responses_produced.bytes);
+	link->send_cq = send_cq;
+	link->recv_cq = recv_cq;
+	link->object = (struct shm_object){.references = 1, .mail.open = link_free};
+	return link;
+}
+
+static void
+on_attach(struct weir_mail *mail)
+{
+	struct shm_link *link = container_of(mail, struct shm_link, attach);
+
+	link->responder.attached = true;
+	TAILQ_INSERT_TAIL(&link->recv_cq->responders, link, responder.link);
+}
+
+static bool
+peer_file_is_sound(const struct shm_file_info *info, int fd, struct stat *status)
+{
+	int seals = fcntl(fd, F_GET_SEALS);
+
+	return seals >= 0 && (seals & SEALS) == SEALS && fstat(fd, status) == 0 &&
+	       RTE_IS_POWER_OF_2(info->ring_size) && info->ring_size >= SHM_RING_MIN &&
+	       info->ring_size <= SHM_RING_MAX &&
+	       (size_t)status->st_size >= file_size(info->ring_size);
+}
+
+int
+shm_link_attach(struct shm_link *link, const struct shm_file_info *info, int fd)
+{
+	struct file_head *ours = (struct file_head *)link->own.base;
+	const struct file_head *theirs;
+	struct stat status;
+
+	if (link->peer.base != NULL || !peer_file_is_sound(info, fd, &status))
+		return weir_fail(EPROTO, "the peer's shared memory is not a sealed ring");
+	if (!file_map(&link->peer, fd,
+		      RTE_ALIGN_CEIL(file_size(info->ring_size), (size_t)status.st_blksize), false))
+		return weir_fail(errno, "cannot map the peer's shared memory: %s", strerror(errno));
+	theirs = (const struct file_head *)link->peer.base;
+	link->requester.requests.consumed = &theirs->requests_consumed.bytes;
+	link->responder.responses.consumed = &theirs->responses_consumed.bytes;
+	link->responder.requests = (struct shm_reader){
+		.base = link->peer.base + REQUESTS_OFFSET,
+		.mask = info->ring_size - 1,
+		.key = info->key,
+		.position = SHM_RING_START,
+		.consumed = &ours->requests_consumed.bytes,
+		.produced = &theirs->requests_produced.bytes,
+	};
+	link->requester.responses = (struct shm_reader){
+		.base = link->peer.base + RESPONSES_OFFSET,
+		.mask = RESPONSE_RING_SIZE - 1,
+		.key = info->key,
+		.position = SHM_RING_START,
+		.consumed = &ours->responses_consumed.bytes,
+		.produced = &theirs->responses_produced.bytes,
+	};
+	shm_cq_post(link->recv_cq, &link->attach, on_attach);
+	return 0;
+}
+
+static void
+on_requester_detach(struct weir_mail *mail)
+{
+	struct shm_link *link = container_of(mail, struct shm_link, requester_detach);
+
+	if (link->requester.reading)
+		TAILQ_REMOVE(&link->send_cq->readers, link, requester.link);
+	shm_object_put(&link->object);
+}
+
+static void
+on_responder_detach(struct weir_mail *mail)
+{
+	struct shm_link *link = container_of(mail, struct shm_link, responder_detach);
+
+	if (link->responder.attached)
+		TAILQ_REMOVE(&link->recv_cq->responders, link, responder.link);
+	shm_object_put(&link->object);
+}
+
+/* The creator's reference goes to one letter, and a new one to the other. */
+void
+shm_link_destroy(struct shm_link *link)
+{
+	shm_object_get(&link->object);
+	shm_cq_post(link->send_cq, &link->requester_detach, on_requester_detach);
+	shm_cq_post(link->recv_cq, &link->responder_detach, on_responder_detach);
+}
+
+void
+shm_link_break(struct shm_link *link)
+{
+	if (!__atomic_exchange_n(&link->broken, true, __ATOMIC_RELAXED))
+		shm_raise_alarm();
+}

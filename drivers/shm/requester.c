@@ -1,0 +1,363 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * The sending half of a QP. A send is copied into the link when it is posted, or
+ * later if the ring is full, and completes once it has been copied.
+ */
+
+#include "base/copy.h"
+#include "shm.h"
+
+/* What one QP may copy in a turn before the next QP of the link gets its own. */
+#define TURN_BYTES (128 << 10)
+
+static inline struct shm_send *
+send_at(const struct shm_qp *qp, uint32_t index)
+{
+	return &qp->requester.sends[index & qp->requester.mask];
+}
+
+static struct shm_deferred *
+deferred_at(const struct shm_qp *qp, uint32_t index)
+{
+	return (struct shm_deferred *)(qp->requester.deferred +
+				       (size_t)(index & qp->requester.mask) *
+					       qp->requester.deferred_size);
+}
+
+static inline void
+qp_activate(struct shm_qp *qp)
+{
+	struct shm_cq *cq = shm_cq_of(qp->qp.conf.send_cq);
+
+	if (qp->requester.active)
+		return;
+	qp->requester.active = true;
+	cq->nb_senders++;
+	TAILQ_INSERT_TAIL(&cq->senders, qp, requester.link);
+}
+
+static void
+qp_deactivate(struct shm_qp *qp)
+{
+	struct shm_cq *cq = shm_cq_of(qp->qp.conf.send_cq);
+
+	qp->requester.active = false;
+	cq->nb_senders--;
+	TAILQ_REMOVE(&cq->senders, qp, requester.link);
+}
+
+static void
+qp_set_backlogged(struct shm_qp *qp, bool backlogged)
+{
+	if (qp->requester.backlogged == backlogged)
+		return;
+	qp->requester.backlogged = backlogged;
+	shm_qp_link(qp)->requester.backlogged += backlogged ? 1 : -1;
+}
+
+/* Copies between "bytes" and the stretch of a gather list that starts at "offset". */
+static void
+sges_copy(const struct weir_sge *sge, uint32_t offset, uint8_t *bytes, uint32_t length,
+	  bool into_list)
+{
+	for (; length > 0; sge++) {
+		uint32_t run;
+
+		if (offset >= sge->length) {
+			offset -= sge->length;
+			continue;
+		}
+		run = RTE_MIN(length, sge->length - offset);
+		if (into_list)
+			memcpy(RTE_PTR_ADD(sge->addr, offset), bytes, run);
+		else
+			memcpy(bytes, RTE_PTR_ADD(sge->addr, offset), run);
+		bytes += run;
+		length -= run;
+		offset = 0;
+	}
+}
+
+static inline struct shm_header
+request_header(const struct shm_qp *qp, uint8_t opcode, uint8_t flags, uint32_t imm,
+	       uint32_t length)
+{
+	return (struct shm_header){
+		.qpn = qp->peer_qpn,
+		.length = length,
+		.imm = imm,
+		.opcode = opcode,
+		.flags = flags & WEIR_WR_IMM ? SHM_RECORD_IMM : 0,
+	};
+}
+
+/* The common case: a SEND that fits in one record, with nothing ahead of it. */
+static inline bool
+send_now(struct shm_qp *qp, struct shm_link *link, const struct weir_send_wr *wr, uint32_t length)
+{
+	struct shm_record *record;
+	uint8_t *to;
+
+	if (unlikely(wr->opcode != WEIR_OP_SEND || length > SHM_PAYLOAD_MAX ||
+		     link->requester.backlogged != 0))
+		return false;
+	record = shm_writer_reserve(&link->requester.requests, length);
+	if (unlikely(record == NULL))
+		return false;
+	to = record->payload;
+	for (uint16_t i = 0; i < wr->nb_sges; to += wr->sges[i++].length)
+		weir_copy(to, wr->sges[i].addr, wr->sges[i].length);
+	shm_writer_commit(&link->requester.requests, record,
+			  request_header(qp, WEIR_OP_SEND, wr->flags, wr->imm, length));
+	return true;
+}
+
+static __rte_noinline void
+send_defer(struct shm_qp *qp, const struct weir_send_wr *wr, uint32_t length)
+{
+	struct shm_deferred *deferred = deferred_at(qp, qp->requester.posted);
+
+	deferred->range = (struct shm_range){wr->remote_addr, wr->rkey, length};
+	deferred->imm = wr->imm;
+	if (wr->flags & WEIR_WR_INLINE) {
+		deferred->sges[0] = (struct weir_sge){.addr = &deferred->sges[1], .length = length};
+		sges_copy(wr->sges, 0, deferred->sges[0].addr, length, false);
+	} else if (wr->nb_sges > 0) {
+		memcpy(deferred->sges, wr->sges, wr->nb_sges * sizeof(*wr->sges));
+	}
+	qp_set_backlogged(qp, true);
+}
+
+/* Returns the request's length, or -1 if the QP cannot take it. */
+static inline int64_t
+wr_length(const struct weir_qp_conf *conf, const struct weir_send_wr *wr)
+{
+	int64_t length = 0;
+
+	if (unlikely(wr->nb_sges > conf->max_sges || wr->opcode > WEIR_OP_READ ||
+		     (wr->opcode == WEIR_OP_READ && (wr->flags & (WEIR_WR_INLINE | WEIR_WR_IMM)))))
+		return -1;
+	for (uint16_t i = 0; i < wr->nb_sges; i++)
+		length += wr->sges[i].length;
+	return length > (wr->flags & WEIR_WR_INLINE ? conf->max_inline : INT32_MAX) ? -1 : length;
+}
+
+uint16_t
+shm_post_send(struct weir_qp *base, const struct weir_send_wr *wrs, uint16_t count)
+{
+	struct shm_qp *qp = shm_qp_of(base);
+	struct shm_link *link = shm_qp_link(qp);
+	bool failed = __atomic_load_n(&qp->fault, __ATOMIC_RELAXED) != 0;
+
+	for (uint16_t i = 0; i < count; i++) {
+		const struct weir_send_wr *wr = &wrs[i];
+		int64_t length = wr_length(&base->conf, wr);
+		bool done = false;
+
+		if (unlikely(length < 0 || (link == NULL && !failed))) {
+			rte_errno = EINVAL;
+			return i;
+		}
+		if (unlikely(qp->requester.posted - qp->requester.freed == base->conf.send_depth)) {
+			rte_errno = EAGAIN;
+			return i;
+		}
+		if (likely(!failed)) {
+			done = send_now(qp, link, wr, length);
+			if (unlikely(!done))
+				send_defer(qp, wr, length);
+		}
+		*send_at(qp, qp->requester.posted++) =
+			(struct shm_send){wr->id, wr->opcode, wr->flags, done};
+		qp->requester.issued += done;
+		if (!done || (wr->flags & WEIR_WR_SIGNAL))
+			qp_activate(qp);
+	}
+	return count;
+}
+
+static void
+link_start_reading(struct shm_link *link)
+{
+	if (link->requester.reading)
+		return;
+	link->requester.reading = true;
+	TAILQ_INSERT_TAIL(&link->send_cq->readers, link, requester.link);
+}
+
+/* Issues the next record of the first deferred send. Returns its size, or 0 if the ring is full. */
+static uint32_t
+send_issue_record(struct shm_qp *qp, struct shm_link *link)
+{
+	struct shm_send *send = send_at(qp, qp->requester.issued);
+	const struct shm_deferred *deferred = deferred_at(qp, qp->requester.issued);
+	uint32_t offset = qp->requester.issue_offset;
+	uint32_t prefix = send->opcode == WEIR_OP_SEND ? 0 : sizeof(struct shm_range);
+	uint32_t left = send->opcode == WEIR_OP_READ ? 0 : deferred->range.length - offset;
+	uint32_t run = RTE_MIN(left, SHM_PAYLOAD_MAX - prefix);
+	struct shm_record *record = shm_writer_reserve(&link->requester.requests, prefix + run);
+	struct shm_header header =
+		request_header(qp, send->opcode, send->flags, deferred->imm, prefix + run);
+
+	if (record == NULL)
+		return 0;
+	memcpy(record->payload, &deferred->range, prefix);
+	sges_copy(deferred->sges, offset, record->payload + prefix, run, false);
+	if (run < left) {
+		header.flags |= SHM_RECORD_MORE;
+		qp->requester.issue_offset += run;
+	} else {
+		qp->requester.issue_offset = 0;
+		qp->requester.issued++;
+		send->done = send->opcode != WEIR_OP_READ;
+	}
+	if (send->opcode == WEIR_OP_READ)
+		link_start_reading(link);
+	shm_writer_commit(&link->requester.requests, record, header);
+	return shm_record_size(header.length);
+}
+
+/* Returns whether it made progress. */
+static bool
+qp_issue(struct shm_qp *qp)
+{
+	struct shm_link *link = shm_qp_link(qp);
+	uint32_t bytes = 0;
+
+	while (qp->requester.issued != qp->requester.posted && bytes < TURN_BYTES) {
+		uint32_t size = send_issue_record(qp, link);
+
+		if (size == 0) {
+			if (shm_writer_is_corrupt(&link->requester.requests))
+				shm_link_break(link);
+			break;
+		}
+		bytes += size;
+	}
+	qp_set_backlogged(qp, qp->requester.issued != qp->requester.posted);
+	return bytes > 0;
+}
+
+static inline uint16_t
+qp_complete(struct shm_qp *qp, struct weir_wc *wcs, uint16_t max)
+{
+	uint16_t count = 0;
+
+	while (qp->requester.scanned != qp->requester.posted && count < max) {
+		const struct shm_send *send = send_at(qp, qp->requester.scanned);
+
+		if (!send->done && !qp->requester.failed)
+			break;
+		qp->requester.scanned++;
+		if (send->done && !(send->flags & WEIR_WR_SIGNAL))
+			continue;
+		qp->requester.freed = qp->requester.scanned;
+		wcs[count++] = (struct weir_wc){
+			.id = send->id,
+			.status = send->done ? WEIR_STATUS_OK : WEIR_STATUS_FLUSHED,
+			.opcode = send->opcode,
+		};
+	}
+	return count;
+}
+
+/* Returns false if the response answers no READ, or does not fit it. */
+static bool
+response_take(struct shm_qp *qp, struct shm_header header, const uint8_t *payload)
+{
+	uint32_t *index = &qp->requester.read_index;
+	const struct shm_deferred *read;
+	uint32_t end = qp->requester.read_offset + header.length;
+
+	if (*index - qp->requester.scanned > qp->requester.issued - qp->requester.scanned)
+		*index = qp->requester.scanned;
+	while (*index != qp->requester.issued && send_at(qp, *index)->done)
+		++*index;
+	if (*index == qp->requester.issued)
+		return false;
+	read = deferred_at(qp, *index);
+	if (header.flags & SHM_RECORD_MORE ? end >= read->range.length : end != read->range.length)
+		return false;
+	sges_copy(read->sges, qp->requester.read_offset, (uint8_t *)(uintptr_t)payload,
+		  header.length, true);
+	send_at(qp, *index)->done = end == read->range.length;
+	qp->requester.read_offset = end == read->range.length ? 0 : end;
+	return true;
+}
+
+/* It never waits for anything, so a responder that waits for room always gets it. */
+static void
+link_take_responses(struct shm_link *link)
+{
+	struct shm_reader *reader = &link->requester.responses;
+	uint64_t end = reader->position + reader->mask;
+	const struct shm_record *record;
+
+	while (reader->position <= end && !shm_link_is_broken(link) &&
+	       (record = shm_reader_peek(reader)) != NULL) {
+		struct shm_header header = shm_read_once(struct shm_header, &record->header);
+		struct shm_qp *qp = shm_cq_find_qp(link->send_cq, link, header.qpn);
+
+		if (header.length > SHM_PAYLOAD_MAX ||
+		    (qp != NULL && !qp->requester.failed &&
+		     !response_take(qp, header, record->payload))) {
+			shm_link_break(link);
+			return;
+		}
+		shm_reader_advance(reader, header.length);
+		shm_reader_publish(reader);
+	}
+}
+
+uint16_t
+shm_requester_poll(struct shm_cq *cq, struct weir_wc *wcs, uint16_t max)
+{
+	struct shm_qp *qp = TAILQ_FIRST(&cq->senders);
+	struct shm_link *link;
+	uint16_t count = 0;
+
+	TAILQ_FOREACH(link, &cq->readers, requester.link)
+		link_take_responses(link);
+	for (unsigned int left = cq->nb_senders; left > 0 && count < max; left--) {
+		struct shm_qp *next = TAILQ_NEXT(qp, requester.link);
+		bool had_turn = qp->requester.backlogged && qp_issue(qp);
+		uint16_t completed = qp_complete(qp, wcs + count, max - count);
+
+		count += completed;
+		/* A QP that found the ring full keeps its place, and is first when there is room.
+		 */
+		if (qp->requester.scanned == qp->requester.posted) {
+			qp_deactivate(qp);
+		} else if (had_turn || completed > 0) {
+			qp_deactivate(qp);
+			qp_activate(qp);
+		}
+		qp = next;
+	}
+	return count;
+}
+
+void
+shm_requester_fail(struct shm_qp *qp)
+{
+	struct shm_link *link = shm_qp_link(qp);
+
+	if (qp->requester.gone)
+		return;
+	/* READs that were answered before the fault still succeed. */
+	if (link != NULL && link->requester.reading)
+		link_take_responses(link);
+	qp->requester.failed = true;
+	qp_set_backlogged(qp, false);
+	qp_activate(qp);
+}
+
+void
+shm_requester_forget(struct shm_qp *qp)
+{
+	qp->requester.gone = true;
+	qp_set_backlogged(qp, false);
+	if (qp->requester.active)
+		qp_deactivate(qp);
+}

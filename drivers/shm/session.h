@@ -1,0 +1,142 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef WEIR_SHM_SESSION_H
+#define WEIR_SHM_SESSION_H
+
+/*
+ * A session is one socket from a connecting poller to an address. All its QPs are
+ * set up and ended through it, and its end tells of the peer's death. It lasts
+ * while the connector has a QP. Only control operations touch it.
+ */
+
+#include "shm.h"
+#include "socket.h"
+
+#define SHM_MAGIC 0x57534d31 /* "WSM1" */
+#define SHM_VERSION 1
+
+enum shm_packet_type {
+	SHM_REQUEST = 1, /* To the acceptor: from, versions, private. */
+	SHM_ACCEPT,	 /* To the connector: to, from, link, private. */
+	SHM_READY,	 /* To the acceptor: to. */
+	SHM_REJECT,	 /* To the connector: to, private. */
+	SHM_REFUSE,	 /* To the connector: to, and an enum shm_refusal as the code. */
+	SHM_DENY,	 /* To the connector, before hanging up on its user. */
+	SHM_LINK,	 /* Both ways, the acceptor first: link, file, and the descriptor. */
+	SHM_UNLINK,	 /* To the connector: link. */
+	SHM_DISCONNECT,	 /* Both ways: to, and an enum weir_status as the code. */
+};
+
+enum shm_refusal { SHM_REFUSE_CLOSED, SHM_REFUSE_BUSY, SHM_REFUSE_VERSION };
+
+/* Later releases may add types, and bytes at the end. Both are skipped. */
+struct shm_packet {
+	uint32_t magic;
+	uint8_t version_min;
+	uint8_t version_max;
+	uint8_t type;
+	uint8_t code;
+	uint32_t to;
+	uint32_t from;
+	uint32_t link;
+	uint32_t unused;
+	struct shm_file_info file;
+	struct weir_private private;
+	uint8_t padding[7];
+};
+
+struct shm_outgoing {
+	STAILQ_ENTRY(shm_outgoing) next;
+	struct shm_packet packet;
+	int passed_fd;
+};
+
+struct shm_listener;
+
+struct weir_request {
+	LIST_ENTRY(weir_request) in_session;
+	struct shm_session *session;
+	uint32_t peer_qpn;
+	struct shm_event event;
+};
+
+struct shm_session {
+	struct shm_watch watch; /* Closed once the session has ended. */
+	LIST_ENTRY(shm_session) link;
+	/* Returns -errno, through weir_fail(), to end the session. */
+	int (*on_packet)(struct shm_session *session, const struct shm_packet *packet, int fd);
+	bool is_connector;
+	bool serving; /* One of its packets is being handled, so it must not be freed. */
+	LIST_HEAD(, shm_qp) qps;
+	LIST_HEAD(, shm_link) links;
+	unsigned int nb_links;
+	STAILQ_HEAD(, shm_outgoing) outbox;
+	unsigned int nb_outgoing;
+
+	/* A connector's. */
+	struct sockaddr_un path;
+	struct shm_cq *send_cq;
+	struct shm_cq *recv_cq;
+	bool stale; /* Its listener closed or a link broke, so new QPs need a new socket. */
+
+	/* An acceptor's. */
+	struct shm_listener *listener; /* NULL once that has closed. */
+	LIST_HEAD(, weir_request) requests;
+	unsigned int nb_requests;
+	uint32_t last_link_id;
+	char peer[48];
+};
+
+LIST_HEAD(shm_session_list, shm_session);
+extern struct shm_session_list shm_sessions;
+
+/* session.c */
+
+/* Takes over the descriptor, also when it fails. */
+struct shm_session *shm_session_create(int fd);
+
+/* Takes over "passed_fd". A session that cannot send is shut, and ends when that is read. */
+void shm_session_send(struct shm_session *session, struct shm_packet packet, int passed_fd);
+
+/* Frees the session if nothing needs it any more. */
+void shm_session_tidy(struct shm_session *session);
+
+/* The session's QP of that number, if it is in that state. */
+struct shm_qp *shm_session_qp(const struct shm_session *session, uint32_t qpn,
+			      enum shm_qp_state state);
+
+struct shm_link *shm_session_link(const struct shm_session *session, uint32_t id);
+
+/* Makes our file for a link, and sends it. */
+struct shm_link *shm_session_offer_link(struct shm_session *session, uint32_t id,
+					struct shm_cq *send_cq, struct shm_cq *recv_cq);
+void shm_session_drop_link(struct shm_session *session, struct shm_link *link);
+
+void shm_qp_join_session(struct shm_qp *qp, struct shm_session *session, enum shm_qp_state state);
+void shm_qp_join_link(struct shm_qp *qp, struct shm_link *link, uint32_t peer_qpn);
+void shm_qp_leave_session(struct shm_qp *qp);
+
+void shm_qp_report_established(struct shm_qp *qp, const struct weir_private *private);
+void shm_qp_report_unreachable(struct shm_qp *qp, int error, const char *detail);
+void shm_qp_report_rejected(struct shm_qp *qp, const struct weir_private *private);
+
+/* Fails the QP and queues its DISCONNECTED, without a word to the peer. */
+void shm_qp_report_down(struct shm_qp *qp, enum weir_status status, const char *detail);
+
+void shm_disconnect(struct weir_qp *qp);
+void shm_sessions_find_faults(void);
+
+/* connector.c */
+
+void shm_connect(struct weir_qp *qp, const char *address, const struct weir_conn_param *param);
+
+/* acceptor.c */
+
+struct weir_dev_listener *shm_listen(struct weir_dev *dev, const char *address,
+				     const struct weir_listen_param *param);
+void shm_unlisten(struct weir_dev_listener *listener);
+void shm_accept(struct weir_qp *qp, struct weir_request *request,
+		const struct weir_conn_param *param);
+void shm_reject(struct weir_request *request, const struct weir_private *private);
+
+#endif /* WEIR_SHM_SESSION_H */

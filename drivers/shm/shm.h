@@ -1,0 +1,313 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef WEIR_SHM_H
+#define WEIR_SHM_H
+
+/*
+ * The shm driver. A session (a Unix socket) manages connections; a link (a pair of
+ * shared files) carries all the QPs between two pollers.
+ *
+ * A QP and a link each have a requester half, which belongs to the thread of the
+ * send CQ, and a responder half, which belongs to that of the receive CQ. Control
+ * operations reach those threads by mail, and free an object after both let go.
+ */
+
+#include "base/error.h"
+#include "base/mailbox.h"
+#include "dev/dev.h"
+#include "ring.h"
+
+#define SHM_QPS_MAX (1 << 16)
+#define SHM_QP_INDEX(qpn) ((qpn) % SHM_QPS_MAX)
+#define SHM_KEYS_MAX 1024
+#define SHM_SGES_MAX 16
+#define SHM_RING_MIN (128 << 10)
+#define SHM_RING_MAX (64 << 20)
+
+struct shm_session;
+
+struct shm_conf {
+	uint64_t ring_size;
+	uint64_t hugepages;
+};
+
+/* Memory that peers may access. */
+struct shm_key {
+	uint32_t rkey;	/* 0 while the entry is free. */
+	uint32_t users; /* Responders in the middle of an access. */
+	uint32_t access;
+	uint8_t *addr;
+	size_t length;
+};
+
+struct shm_dev {
+	struct weir_dev dev;
+	struct shm_conf conf;
+	struct shm_key keys[SHM_KEYS_MAX];
+};
+
+struct shm_cq {
+	struct weir_cq cq;
+	struct weir_mailbox mailbox;
+	TAILQ_HEAD(, shm_link) responders;
+	TAILQ_HEAD(, shm_qp) senders;	/* With something to issue or to complete. */
+	TAILQ_HEAD(, shm_qp) flushers;	/* Failed, with receives to flush. */
+	TAILQ_HEAD(, shm_link) readers; /* That have carried a READ. */
+	struct shm_qp **qps;		/* By index. Written by control operations. */
+	uint32_t turns;
+	unsigned int nb_senders;
+};
+
+/* Freed by a control operation, whichever thread drops the last reference. */
+struct shm_object {
+	uint32_t references;
+	struct weir_mail mail; /* Its "open" is the destructor. */
+};
+
+/* One process's side of a link. */
+struct shm_file {
+	uint8_t *base;
+	size_t size;
+};
+
+struct shm_link {
+	struct {
+		struct shm_writer requests;
+		struct shm_reader responses;
+		uint32_t backlogged; /* QPs that wait for room, and which nobody may overtake. */
+		bool reading;
+		TAILQ_ENTRY(shm_link) link;
+	} requester __rte_cache_aligned;
+
+	struct {
+		struct shm_reader requests;
+		struct shm_writer responses;
+		bool attached;
+		TAILQ_ENTRY(shm_link) link;
+	} responder __rte_cache_aligned;
+
+	bool broken __rte_cache_aligned; /* The peer wrote nonsense. Set by either half. */
+	struct shm_cq *send_cq;
+	struct shm_cq *recv_cq;
+	struct shm_file own;
+	struct shm_file peer;
+	struct shm_object object;
+	struct weir_mail attach;
+	struct weir_mail requester_detach;
+	struct weir_mail responder_detach;
+
+	/* The session's. */
+	LIST_ENTRY(shm_link) in_session;
+	uint32_t id;
+	uint32_t nb_qps;
+	bool unwanted; /* The acceptor has dropped it. */
+};
+
+struct shm_send {
+	uint64_t id;
+	uint8_t opcode;
+	uint8_t flags;
+	bool done;
+};
+
+/* The rest of a send that could not be issued at once, or of a READ. */
+struct shm_deferred {
+	struct shm_range range; /* Its length is the request's. */
+	uint32_t imm;
+	uint32_t nb_sges;
+	struct weir_sge sges[]; /* Inline data follows the first. */
+};
+
+struct shm_event {
+	TAILQ_ENTRY(shm_event) link;
+	bool queued;
+	struct weir_dev_event event;
+};
+
+enum shm_qp_state { SHM_QP_IDLE, SHM_QP_CONNECTING, SHM_QP_ACCEPTING, SHM_QP_UP, SHM_QP_DOWN };
+
+struct shm_qp {
+	struct weir_qp qp;
+	struct shm_link *link;
+	uint32_t qpn;
+	uint32_t peer_qpn;
+	uint8_t fault; /* The first enum weir_status that failed it; FLUSHED for a disconnect. */
+
+	struct {
+		/* Counts of sends: freed <= scanned <= issued <= posted, until a flush. */
+		uint32_t posted;
+		uint32_t issued;
+		uint32_t scanned;
+		uint32_t freed;
+		uint32_t mask;
+		uint32_t issue_offset; /* Into the first send that is not wholly issued. */
+		uint32_t read_index;   /* No READ before this one still waits for data. */
+		uint32_t read_offset;
+		uint32_t deferred_size;
+		bool active;
+		bool backlogged;
+		bool failed;
+		bool gone;
+		struct shm_send *sends;
+		uint8_t *deferred;
+		TAILQ_ENTRY(shm_qp) link;
+	} requester __rte_cache_aligned;
+
+	struct {
+		uint32_t posted;
+		uint32_t completed;
+		uint32_t mask;
+		uint32_t offset; /* Into the request that is being carried out. */
+		bool stopped;	 /* It takes no more requests. */
+		bool failed;
+		bool flushing;
+		bool gone;
+		uint64_t flush_at; /* The requests before this position were sent in time. */
+		struct weir_recv_wr *recvs;
+		TAILQ_ENTRY(shm_qp) link;
+	} responder __rte_cache_aligned;
+
+	struct shm_object object __rte_cache_aligned;
+	struct weir_mail requester_fail;
+	struct weir_mail responder_fail;
+	struct weir_mail requester_detach;
+	struct weir_mail responder_detach;
+
+	/* The session's. */
+	enum shm_qp_state state;
+	struct shm_session *session;
+	LIST_ENTRY(shm_qp) in_session;
+	struct shm_event established;
+	struct shm_event ended;
+};
+
+static inline struct shm_cq *
+shm_cq_of(struct weir_cq *cq)
+{
+	return container_of(cq, struct shm_cq, cq);
+}
+
+static inline struct shm_qp *
+shm_qp_of(struct weir_qp *qp)
+{
+	return container_of(qp, struct shm_qp, qp);
+}
+
+static inline struct shm_dev *
+shm_dev_of(struct weir_dev *dev)
+{
+	return container_of(dev, struct shm_dev, dev);
+}
+
+static inline struct shm_link *
+shm_qp_link(const struct shm_qp *qp)
+{
+	return __atomic_load_n(&qp->link, __ATOMIC_ACQUIRE);
+}
+
+static inline bool
+shm_link_is_broken(const struct shm_link *link)
+{
+	return __atomic_load_n(&link->broken, __ATOMIC_RELAXED);
+}
+
+/* The QP that a record on "link" names. NULL for one that has gone, or that is not the link's. */
+static inline struct shm_qp *
+shm_cq_find_qp(const struct shm_cq *cq, const struct shm_link *link, uint32_t qpn)
+{
+	struct shm_qp *qp = __atomic_load_n(&cq->qps[SHM_QP_INDEX(qpn)], __ATOMIC_ACQUIRE);
+
+	return likely(qp != NULL && qp->qpn == qpn && shm_qp_link(qp) == link) ? qp : NULL;
+}
+
+static inline void
+shm_cq_post(struct shm_cq *cq, struct weir_mail *mail, void (*open)(struct weir_mail *mail))
+{
+	mail->open = open;
+	weir_mailbox_post(&cq->mailbox, mail);
+}
+
+/* requester.c */
+
+uint16_t shm_post_send(struct weir_qp *qp, const struct weir_send_wr *wrs, uint16_t count);
+uint16_t shm_requester_poll(struct shm_cq *cq, struct weir_wc *wcs, uint16_t max);
+void shm_requester_fail(struct shm_qp *qp);
+void shm_requester_forget(struct shm_qp *qp);
+
+/* responder.c */
+
+uint16_t shm_post_recv(struct weir_qp *qp, const struct weir_recv_wr *wrs, uint16_t count);
+uint16_t shm_cq_poll(struct weir_cq *cq, struct weir_wc *wcs, uint16_t max);
+void shm_responder_fail(struct shm_qp *qp);
+void shm_responder_forget(struct shm_qp *qp);
+
+/* qp.c */
+
+struct weir_cq *shm_create_cq(struct weir_dev *dev, uint32_t depth);
+void shm_destroy_cq(struct weir_cq *cq);
+struct weir_qp *shm_create_qp(struct weir_dev *dev, const struct weir_qp_conf *conf);
+void shm_destroy_qp(struct weir_qp *qp);
+struct shm_qp *shm_qp_by_number(uint32_t qpn);
+
+/* Any thread. Has both halves flush; only the first status counts. */
+void shm_qp_fail(struct shm_qp *qp, enum weir_status status);
+
+/* link.c */
+
+/* What a peer needs besides the descriptor to read our file. */
+struct shm_file_info {
+	uint64_t key;
+	uint64_t ring_size;
+};
+
+/* Makes a link with our file, whose descriptor the caller passes on and closes. */
+struct shm_link *shm_link_create(struct shm_cq *send_cq, struct shm_cq *recv_cq,
+				 struct shm_file_info *info, int *fd);
+
+/* Checks and maps the peer's file, and starts to read it. */
+int shm_link_attach(struct shm_link *link, const struct shm_file_info *info, int fd);
+void shm_link_destroy(struct shm_link *link);
+
+/* From a data operation: all its QPs are going to fail. */
+void shm_link_break(struct shm_link *link);
+
+/* region.c */
+
+struct weir_mr *shm_reg_mr(struct weir_dev *dev, void *addr, size_t length, uint32_t access);
+void shm_dereg_mr(struct weir_mr *mr);
+
+/* Holds the key that allows this access until shm_key_put(), or returns NULL. */
+struct shm_key *shm_key_get(struct shm_dev *dev, const struct shm_range *range, uint32_t access);
+void shm_key_put(struct shm_key *key);
+
+/* events.c */
+
+/* A descriptor that the driver waits on. */
+struct shm_watch {
+	int fd;
+	void (*on_ready)(struct shm_watch *watch);
+};
+
+int shm_events_open(void);
+void shm_events_close(void);
+int shm_event_fd(void);
+bool shm_next_event(struct weir_dev_event *event);
+void shm_event_queue(struct shm_event *event);
+void shm_event_cancel(struct shm_event *event);
+
+/* "operation" and "events" are epoll's. */
+int shm_watch_set(struct shm_watch *watch, int operation, uint32_t events);
+void shm_watch_close(struct shm_watch *watch);
+
+/* Any thread. Has the sessions look for QPs and links that failed on the data path. */
+void shm_raise_alarm(void);
+
+void shm_object_get(struct shm_object *object);
+void shm_object_put(struct shm_object *object);
+void shm_objects_collect(void);
+
+/* driver.c */
+
+uint64_t shm_random(void);
+
+#endif /* WEIR_SHM_H */

@@ -1,0 +1,292 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "socket.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/error.h"
+
+#define SOCKET_TYPE (SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK)
+#define LOCK_TRIES 1000
+#define LOCK_PAUSE_US 1000
+
+/* The default folder is in /tmp, where another user could have made it first. */
+static int
+run_dir(char *dir, size_t size)
+{
+	const char *chosen = secure_getenv("WEIR_RUN_DIR");
+	struct stat status;
+
+	if (chosen != NULL && chosen[0] != '\0') {
+		snprintf(dir, size, "%s", chosen);
+		return 0;
+	}
+	snprintf(dir, size, "/tmp/weir-%u", geteuid());
+	mkdir(dir, S_IRWXU);
+	if (lstat(dir, &status) < 0 || !S_ISDIR(status.st_mode) || status.st_uid != geteuid() ||
+	    (status.st_mode & (S_IWGRP | S_IWOTH)))
+		return weir_fail(EACCES,
+				 "%s is not a folder that only this user can write; "
+				 "remove it, or set WEIR_RUN_DIR",
+				 dir);
+	return 0;
+}
+
+int
+shm_socket_path(const char *name, struct sockaddr_un *path)
+{
+	char dir[PATH_MAX];
+	int result = run_dir(dir, sizeof(dir));
+
+	if (result < 0)
+		return result;
+	*path = (struct sockaddr_un){.sun_family = AF_UNIX};
+	if (snprintf(path->sun_path, sizeof(path->sun_path), "%s/%s.sock", dir, name) >=
+	    (int)sizeof(path->sun_path))
+		return weir_fail(ENAMETOOLONG,
+				 "a socket's path has at most %zu bytes; shorten WEIR_RUN_DIR or "
+				 "the name in %s/%s.sock",
+				 sizeof(path->sun_path) - 1, dir, name);
+	return 0;
+}
+
+/* Returns the descriptor, or -errno. */
+static int
+dial(const struct sockaddr_un *path)
+{
+	int fd = socket(AF_UNIX, SOCKET_TYPE, 0);
+	int error;
+
+	if (fd >= 0 && connect(fd, (const struct sockaddr *)path, sizeof(*path)) == 0)
+		return fd;
+	error = errno;
+	if (fd >= 0)
+		close(fd);
+	return -error;
+}
+
+int
+shm_socket_connect(const struct sockaddr_un *path)
+{
+	int fd = dial(path);
+
+	if (fd >= 0)
+		return fd;
+	if (fd == -ENOENT || fd == -ECONNREFUSED || fd == -EAGAIN)
+		return weir_fail(ECONNREFUSED, "nobody listens at %s", path->sun_path);
+	if (fd == -EACCES)
+		return weir_fail(
+			EACCES,
+			"permission denied for %s; another user's listener needs allow_group",
+			path->sun_path);
+	return weir_fail(-fd, "%s: %s", path->sun_path, strerror(-fd));
+}
+
+static int
+group_find(const char *name, gid_t *gid)
+{
+	char buffer[1 << 16];
+	struct group *found = NULL;
+	struct group entry;
+	unsigned long number;
+	char *end;
+
+	*gid = SHM_NO_GROUP;
+	if (name == NULL)
+		return 0;
+	getgrnam_r(name, &entry, buffer, sizeof(buffer), &found);
+	number = found != NULL ? found->gr_gid : strtoul(name, &end, 10);
+	if (found == NULL && (*end != '\0' || number >= SHM_NO_GROUP))
+		return weir_fail(EINVAL, "allow_group '%s' is not a group's name or number", name);
+	*gid = number;
+	return 0;
+}
+
+/* Keeps two listeners from each taking the other's new socket for a stale one. */
+static int
+folder_lock(const struct sockaddr_un *path)
+{
+	char dir[sizeof(path->sun_path)];
+	int fd;
+
+	snprintf(dir, sizeof(dir), "%.*s", (int)(strrchr(path->sun_path, '/') - path->sun_path),
+		 path->sun_path);
+	if (mkdir(dir, S_IRWXU) < 0 && errno != EEXIST)
+		fd = -1;
+	else
+		fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (fd < 0)
+		return weir_fail(errno, "cannot use the socket folder %s: %s; check WEIR_RUN_DIR",
+				 dir, strerror(errno));
+	for (int tries = 0; flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK; tries++) {
+		if (tries == LOCK_TRIES) {
+			close(fd);
+			return weir_fail(EBUSY, "another process keeps %s locked", dir);
+		}
+		usleep(LOCK_PAUSE_US);
+	}
+	return fd;
+}
+
+static int
+name_claim(const char *name, const struct sockaddr_un *path)
+{
+	struct stat status;
+	int probe;
+
+	if (lstat(path->sun_path, &status) < 0)
+		return 0;
+	probe = S_ISSOCK(status.st_mode) ? dial(path) : -ENOTSOCK;
+	if (probe >= 0)
+		close(probe);
+	if (probe == -ECONNREFUSED && unlink(path->sun_path) == 0)
+		return 0;
+	return weir_fail(EADDRINUSE,
+			 "shm://%s is in use (%s); stop its listener, or pick another name", name,
+			 path->sun_path);
+}
+
+/* Nobody can connect before listen(), so the mode is in place in time. */
+static int
+socket_bind(struct shm_binding *binding)
+{
+	const char *file = binding->path.sun_path;
+	mode_t mode = S_IRUSR | S_IWUSR | (binding->group != SHM_NO_GROUP ? S_IRGRP | S_IWGRP : 0);
+	int fd = socket(AF_UNIX, SOCKET_TYPE, 0);
+	bool bound =
+		fd >= 0 && bind(fd, (struct sockaddr *)&binding->path, sizeof(binding->path)) == 0;
+	struct stat status;
+	int result;
+
+	if (bound && lchown(file, -1, binding->group) < 0) {
+		result = weir_fail(errno,
+				   "cannot give %s to group %u (%s); allow_group must be "
+				   "one of this user's groups",
+				   file, binding->group, strerror(errno));
+	} else if (bound && chmod(file, mode) == 0 && lstat(file, &status) == 0 &&
+		   listen(fd, SOMAXCONN) == 0) {
+		binding->inode = status.st_ino;
+		return fd;
+	} else {
+		result = weir_fail(errno, "cannot listen at %s: %s", file, strerror(errno));
+	}
+	if (bound)
+		unlink(file);
+	if (fd >= 0)
+		close(fd);
+	return result;
+}
+
+int
+shm_socket_listen(const char *name, const char *group, struct shm_binding *binding)
+{
+	int result = group_find(group, &binding->group);
+	int lock;
+
+	if (result == 0)
+		result = shm_socket_path(name, &binding->path);
+	lock = result < 0 ? result : folder_lock(&binding->path);
+	if (lock < 0)
+		return lock;
+	result = name_claim(name, &binding->path);
+	if (result == 0)
+		result = socket_bind(binding);
+	close(lock);
+	return result;
+}
+
+void
+shm_socket_unlink(const struct shm_binding *binding)
+{
+	struct stat status;
+
+	if (lstat(binding->path.sun_path, &status) == 0 && status.st_ino == binding->inode)
+		unlink(binding->path.sun_path);
+}
+
+static bool
+peer_has_group(int fd, gid_t group)
+{
+	socklen_t size = 0;
+	bool found = false;
+	gid_t *groups;
+
+	getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, NULL, &size);
+	groups = size == 0 ? NULL : malloc(size);
+	if (groups != NULL && getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, groups, &size) == 0)
+		for (size_t i = 0; i < size / sizeof(*groups); i++)
+			found |= groups[i] == group;
+	free(groups);
+	return found;
+}
+
+bool
+shm_socket_admits(int fd, gid_t group, char *peer, size_t size)
+{
+	struct ucred who;
+	socklen_t length = sizeof(who);
+
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &who, &length) < 0)
+		return false;
+	snprintf(peer, size, "pid %d uid %u", who.pid, who.uid);
+	return who.uid == geteuid() ||
+	       (group != SHM_NO_GROUP && (who.gid == group || peer_has_group(fd, group)));
+}
+
+union passed {
+	struct cmsghdr header;
+	char space[CMSG_SPACE(sizeof(int))];
+};
+
+ssize_t
+shm_socket_send(int fd, const void *packet, size_t size, int passed_fd)
+{
+	struct iovec data = {(void *)(uintptr_t)packet, size};
+	struct msghdr message = {.msg_iov = &data, .msg_iovlen = 1};
+	union passed passed;
+	ssize_t sent;
+
+	if (passed_fd >= 0) {
+		memset(&passed, 0, sizeof(passed));
+		passed.header.cmsg_len = CMSG_LEN(sizeof(int));
+		passed.header.cmsg_level = SOL_SOCKET;
+		passed.header.cmsg_type = SCM_RIGHTS;
+		memcpy(CMSG_DATA(&passed.header), &passed_fd, sizeof(int));
+		message.msg_control = &passed;
+		message.msg_controllen = sizeof(passed);
+	}
+	sent = sendmsg(fd, &message, MSG_NOSIGNAL);
+	return sent < 0 ? -errno : sent;
+}
+
+ssize_t
+shm_socket_receive(int fd, void *packet, size_t size, int *passed_fd)
+{
+	struct iovec data = {packet, size};
+	union passed passed;
+	struct msghdr message = {
+		.msg_iov = &data,
+		.msg_iovlen = 1,
+		.msg_control = &passed,
+		/* Exactly one descriptor's worth, so that the kernel closes any others. */
+		.msg_controllen = CMSG_LEN(sizeof(int)),
+	};
+	ssize_t received = recvmsg(fd, &message, MSG_CMSG_CLOEXEC);
+
+	*passed_fd = -1;
+	if (received < 0)
+		return -errno;
+	if (message.msg_controllen >= CMSG_LEN(sizeof(int)) &&
+	    passed.header.cmsg_level == SOL_SOCKET && passed.header.cmsg_type == SCM_RIGHTS)
+		memcpy(passed_fd, CMSG_DATA(&passed.header), sizeof(int));
+	return received;
+}

@@ -1,0 +1,258 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "chan/frame.h"
+
+#include <assert.h>
+
+#include "base/copy.h"
+
+#define SCRATCH_WORDS (WEIR_SCRATCH_SIZE / WIRE_WORD_SIZE)
+
+static_assert(SCRATCH_WORDS >= CREDIT_CONTROL_RESERVE && RTE_IS_POWER_OF_2(SCRATCH_WORDS),
+	      "each control frame in flight needs a word of its own");
+
+static void
+frame_begin(const struct chan_tx *tx, struct frame *frame, struct weir_send_wr *wr)
+{
+	frame->hold = (struct tx_slot){NULL, NULL};
+	frame->messages = 0;
+	frame->bounced = false;
+	frame->length = 0;
+	frame->before = tx->cursor;
+	*wr = (struct weir_send_wr){.sges = frame->sges, .opcode = WEIR_OP_SEND};
+}
+
+/* Puts the word in the immediate, or else at "at". Returns the bytes that it took there. */
+static uint32_t
+frame_put_word(const struct chan_tx *tx, struct weir_send_wr *wr, uint8_t *at, uint32_t word)
+{
+	if (tx->use_imm) {
+		wr->flags |= WEIR_WR_IMM;
+		wr->imm = rte_cpu_to_be_32(word);
+		return 0;
+	}
+	wire_put32(at, word);
+	return WIRE_WORD_SIZE;
+}
+
+static uint8_t *
+frame_take_bounce(const struct chan_tx *tx, struct frame *frame)
+{
+	struct rte_mbuf *bounce = rte_mbuf_raw_alloc(tx->port->poller->pools.bounce);
+
+	frame->hold.bounce = bounce;
+	return bounce == NULL ? NULL : RTE_PTR_ADD(bounce->buf_addr, RTE_PKTMBUF_HEADROOM);
+}
+
+/* Adds memory of the poller's own, which is always registered, or which goes inline. */
+static void
+frame_add(const struct chan_tx *tx, struct frame *frame, struct weir_send_wr *wr, void *addr,
+	  uint32_t length)
+{
+	struct weir_sge *sge = &frame->sges[wr->nb_sges];
+
+	if (length == 0)
+		return;
+	*sge = (struct weir_sge){.addr = addr, .length = length};
+	weir_keys_find(&tx->port->own_keys, sge);
+	wr->nb_sges++;
+}
+
+/* Takes the next run of up to "wanted" bytes, which must not be 0, from a chain. */
+static struct weir_sge
+cursor_take(struct tx_cursor *cursor, uint32_t wanted)
+{
+	struct weir_sge run;
+
+	while (cursor->offset == cursor->segment->data_len) {
+		cursor->segment = cursor->segment->next;
+		cursor->offset = 0;
+	}
+	run = (struct weir_sge){
+		.addr = rte_pktmbuf_mtod_offset(cursor->segment, void *, cursor->offset),
+		.length = RTE_MIN(wanted, cursor->segment->data_len - cursor->offset),
+	};
+	cursor->offset += run.length;
+	cursor->sent += run.length;
+	return run;
+}
+
+static void
+cursor_copy(struct tx_cursor *cursor, uint8_t *to, uint32_t length)
+{
+	for (const uint8_t *end = to + length; to < end;) {
+		struct weir_sge run = cursor_take(cursor, end - to);
+
+		weir_copy(to, run.addr, run.length);
+		to += run.length;
+	}
+}
+
+/* Points the request at the message itself, if the device can follow that. */
+static bool
+frame_gather(const struct chan_tx *tx, struct frame *frame, struct weir_send_wr *wr,
+	     struct tx_cursor *cursor, uint16_t max_sges, bool is_inline)
+{
+	for (uint32_t left = frame->length; left > 0;) {
+		struct weir_sge *sge = &frame->sges[wr->nb_sges];
+
+		if (wr->nb_sges == max_sges)
+			return false;
+		*sge = cursor_take(cursor, left);
+		if (!is_inline && !weir_port_find_key(tx->port, sge))
+			return false;
+		left -= sge->length;
+		wr->nb_sges++;
+	}
+	return true;
+}
+
+static bool
+frame_fill(const struct chan_tx *tx, struct frame *frame, struct weir_send_wr *wr,
+	   struct tx_cursor *cursor, uint32_t trailer_length)
+{
+	bool is_inline = frame->length + trailer_length <= tx->max_inline;
+	struct tx_cursor start = *cursor;
+	uint8_t *trailer = frame->trailer;
+	uint8_t *copy;
+
+	if (frame_gather(tx, frame, wr, cursor, tx->max_sges - (trailer_length > 0), is_inline)) {
+		if (is_inline && frame->length + trailer_length > 0) {
+			wr->flags |= WEIR_WR_INLINE;
+		} else if (trailer_length > 0) {
+			trailer = frame_take_bounce(tx, frame);
+			if (trailer == NULL)
+				return false;
+			memcpy(trailer, frame->trailer, trailer_length);
+		}
+		frame_add(tx, frame, wr, trailer, trailer_length);
+		return true;
+	}
+	copy = frame_take_bounce(tx, frame);
+	if (copy == NULL)
+		return false;
+	*cursor = start;
+	cursor_copy(cursor, copy, frame->length);
+	memcpy(copy + frame->length, frame->trailer, trailer_length);
+	wr->nb_sges = 0;
+	frame->bounced = true;
+	frame_add(tx, frame, wr, copy, frame->length + trailer_length);
+	return true;
+}
+
+bool
+frame_build_message(struct chan_tx *tx, struct frame *frame, struct weir_send_wr *wr,
+		    struct rte_mbuf *message, uint32_t word)
+{
+	struct tx_cursor cursor = tx->cursor;
+	enum wire_type type = WIRE_NEXT;
+	uint32_t trailer_length = 0;
+
+	frame_begin(tx, frame, wr);
+	frame->length = RTE_MIN(message->pkt_len - cursor.sent, tx->terms.fragment);
+	if (cursor.sent == 0) {
+		cursor = (struct tx_cursor){.segment = message};
+		frame->length = RTE_MIN(message->pkt_len, tx->terms.first);
+		type = frame->length == message->pkt_len ? WIRE_WHOLE : WIRE_FIRST;
+	}
+	if (type == WIRE_FIRST) {
+		wire_put32(frame->trailer, message->pkt_len);
+		trailer_length = sizeof(rte_be32_t);
+	}
+	trailer_length += frame_put_word(tx, wr, frame->trailer + trailer_length,
+					 wire_word_typed(word, type));
+	if (!frame_fill(tx, frame, wr, &cursor, trailer_length))
+		return false;
+
+	if (cursor.sent == message->pkt_len) {
+		bool copied = frame->bounced || (wr->flags & WEIR_WR_INLINE) || frame->length == 0;
+
+		/* Earlier fragments may point into the message even if this one does not. */
+		if (type != WIRE_WHOLE || !copied)
+			frame->hold.message = message;
+		frame->messages = 1;
+		cursor.sent = 0;
+	}
+	tx->cursor = cursor;
+	return true;
+}
+
+/* How many of the messages fit in one packed frame. */
+static uint16_t
+pack_count(const struct wire_terms *terms, struct rte_mbuf *const *messages, uint16_t max)
+{
+	uint32_t size = wire_pack_table_size(0);
+	uint16_t count = 0;
+
+	for (; count < max && messages[count]->pkt_len < terms->pack_below; count++) {
+		size += sizeof(rte_be16_t) + messages[count]->pkt_len;
+		if (size > terms->fragment)
+			break;
+	}
+	return count;
+}
+
+bool
+frame_build_packed(struct chan_tx *tx, struct frame *frame, struct weir_send_wr *wr,
+		   struct rte_mbuf *const *messages, uint16_t count, uint32_t word)
+{
+	uint8_t *table;
+	uint8_t *next;
+
+	count = pack_count(&tx->terms, messages, count);
+	if (count < 2)
+		return false;
+	frame_begin(tx, frame, wr);
+	table = frame_take_bounce(tx, frame);
+	if (table == NULL)
+		return false;
+	wire_put16(table, count);
+	next = table + wire_pack_table_size(count);
+	for (uint16_t i = 0; i < count; i++) {
+		const struct rte_mbuf *message = messages[i];
+		uint32_t length = message->pkt_len;
+
+		wire_put16(table + wire_pack_table_size(i), length);
+		if (likely(message->nb_segs == 1))
+			weir_copy(next, rte_pktmbuf_mtod(message, const void *), length);
+		else
+			cursor_copy(&(struct tx_cursor){.segment = message}, next, length);
+		next += length;
+	}
+	frame->messages = count;
+	frame->length = next - table - wire_pack_table_size(count);
+	next += frame_put_word(tx, wr, next, wire_word_typed(word, WIRE_PACKED));
+	frame_add(tx, frame, wr, table, next - table);
+	return true;
+}
+
+bool
+frame_build_bytes(struct chan_tx *tx, struct frame *frame, struct weir_send_wr *wr,
+		  const void *bytes, uint32_t length, uint32_t word)
+{
+	uint8_t *copy;
+
+	frame_begin(tx, frame, wr);
+	copy = frame_take_bounce(tx, frame);
+	if (copy == NULL)
+		return false;
+	memcpy(copy, bytes, length);
+	length += frame_put_word(tx, wr, copy + length, word);
+	frame_add(tx, frame, wr, copy, length);
+	return true;
+}
+
+/* A scratch word is reused only after the peer has reported the frame that it held. */
+void
+frame_build_control(struct chan_tx *tx, struct frame *frame, struct weir_send_wr *wr, uint32_t word)
+{
+	uint8_t *scratch = weir_stage_scratch(&tx->stage);
+	uint8_t *at = scratch + (size_t)(tx->credit.control_sent % SCRATCH_WORDS) * WIRE_WORD_SIZE;
+	uint32_t length;
+
+	frame_begin(tx, frame, wr);
+	length = frame_put_word(tx, wr, at, word);
+	frame_add(tx, frame, wr, at, length);
+	if (length > 0 && length <= tx->max_inline)
+		wr->flags |= WEIR_WR_INLINE;
+}

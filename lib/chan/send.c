@@ -1,0 +1,309 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * Messages on their way to the send queue. A burst goes to the device at once, as
+ * far as the windows allow; a bounded rest waits for the stage's next turn.
+ */
+
+#include "chan/chan.h"
+#include "chan/frame.h"
+
+#define BATCH_MAX 32
+
+/* The queue takes no further message once it holds this much. */
+#define QUEUE_BYTES_MAX (256 << 10)
+
+/* Buffers that come back this soon are reused while the cache still has them. */
+#define SIGNAL_BYTES (32 << 10)
+
+/* Frames that share a doorbell. Building one changes nothing that cannot be undone. */
+struct batch {
+	uint16_t count;
+	uint16_t messages;
+	uint32_t held_buffers;
+	uint32_t held_bytes;
+	uint32_t smallest_pool;
+	struct weir_send_wr wrs[BATCH_MAX];
+	struct frame frames[BATCH_MAX];
+};
+
+static inline void
+batch_note_held(struct batch *batch, const struct rte_mbuf *mbuf, uint32_t bytes)
+{
+	batch->held_buffers += mbuf->nb_segs;
+	batch->held_bytes += bytes;
+	batch->smallest_pool = RTE_MIN(batch->smallest_pool, mbuf->pool->size);
+}
+
+static inline bool
+batch_add(struct chan_tx *tx, struct batch *batch, struct rte_mbuf **messages, uint16_t count,
+	  uint32_t word)
+{
+	struct frame *frame = &batch->frames[batch->count];
+	struct weir_send_wr *wr = &batch->wrs[batch->count];
+	bool packs = count > 1 && messages[0]->pkt_len < tx->terms.pack_below;
+
+	if (!(packs && frame_build_packed(tx, frame, wr, messages, count, word)) &&
+	    !frame_build_simple(tx, frame, wr, messages[0], word) &&
+	    !frame_build_message(tx, frame, wr, messages[0], word))
+		return false;
+	batch->count++;
+	batch->messages += frame->messages;
+	wr->id = tx->stage.tag | (uint16_t)(tx->sendq.posted + batch->count);
+	if (frame->hold.message != NULL)
+		batch_note_held(batch, frame->hold.message, frame->hold.message->pkt_len);
+	if (frame->hold.bounce != NULL)
+		batch_note_held(batch, frame->hold.bounce, frame->length);
+	return true;
+}
+
+/* All the poller's unsignalled tails together stay under half of any pool that they draw on. */
+static inline bool
+batch_needs_signal(const struct chan_tx *tx, const struct batch *batch)
+{
+	return batch->held_buffers > 0 &&
+	       (tx->tail_bytes + batch->held_bytes >= SIGNAL_BYTES ||
+		2 * (tx->stage.poller->unsignalled_buffers + batch->held_buffers) >=
+			batch->smallest_pool);
+}
+
+static __rte_cold void
+batch_undo(struct chan_tx *tx, struct batch *batch, uint16_t posted)
+{
+	chan_tx_post_refused(tx);
+	tx->cursor = batch->frames[posted].before;
+	while (batch->count > posted) {
+		const struct frame *frame = &batch->frames[--batch->count];
+
+		batch->messages -= frame->messages;
+		if (frame->hold.bounce != NULL)
+			rte_mbuf_raw_free(frame->hold.bounce);
+	}
+}
+
+/* Each posted frame's slot takes what the device still needs, and the rest is freed. */
+static inline void
+batch_commit(struct chan_tx *tx, const struct batch *batch, struct rte_mbuf **messages)
+{
+	struct weir_tx_counters *counters = &tx->counters;
+
+	for (uint16_t i = 0; i < batch->count; i++) {
+		const struct frame *frame = &batch->frames[i];
+
+		tx->slots[(tx->sendq.posted + i) & tx->slot_mask] = frame->hold;
+		if (frame->messages > 1) {
+			rte_pktmbuf_free_bulk(messages, frame->messages);
+			weir_count(counters->tx_packed_frames, 1);
+		} else if (frame->messages == 1 && frame->hold.message == NULL) {
+			rte_pktmbuf_free(messages[0]);
+		}
+		messages += frame->messages;
+		if (batch->wrs[i].flags & WEIR_WR_INLINE)
+			weir_count(counters->tx_inline_frames, 1);
+		if (frame->bounced)
+			weir_count(counters->tx_bounced_frames, 1);
+		weir_count(counters->tx_bytes, frame->length);
+	}
+	weir_count(counters->tx_messages, batch->messages);
+	weir_count(counters->tx_frames, batch->count);
+	weir_count(counters->tx_doorbells, 1);
+}
+
+static inline void
+tx_extend_tail(struct chan_tx *tx, const struct batch *batch)
+{
+	tx->tail_buffers += batch->held_buffers;
+	tx->tail_bytes += batch->held_bytes;
+	tx->stage.poller->unsignalled_buffers += batch->held_buffers;
+	if (!weir_timer_is_armed(&tx->retire))
+		chan_tx_arm_retire(tx);
+}
+
+/* Returns whether the device took all of it. */
+static inline bool
+batch_post(struct chan_tx *tx, struct batch *batch, struct rte_mbuf **messages,
+	   union credit_news news, bool signal)
+{
+	uint16_t posted;
+	bool whole;
+
+	if (signal)
+		batch->wrs[batch->count - 1].flags |= WEIR_WR_SIGNAL;
+	posted = tx->qp->post_send(tx->qp, batch->wrs, batch->count);
+	whole = posted == batch->count;
+	if (unlikely(!whole)) {
+		batch_undo(tx, batch, posted);
+		if (posted == 0)
+			return false;
+		signal = false;
+	}
+	batch_commit(tx, batch, messages);
+	if (tx->credit.advertised != news.limit)
+		weir_count(tx->counters.tx_grants_piggybacked, 1);
+	credit_sent(&tx->credit, news, posted, 0);
+	sendq_post(&tx->sendq, posted, signal);
+	if (signal)
+		chan_tx_cover_tail(tx);
+	else if (batch->held_buffers > 0)
+		tx_extend_tail(tx, batch);
+	return whole;
+}
+
+/* Builds and posts one batch, which is left in "batch". Returns whether another may follow. */
+static inline bool
+tx_send_batch(struct chan_tx *tx, struct batch *batch, struct rte_mbuf **messages, uint16_t count)
+{
+	union credit_news news = chan_news(chan_of_tx(tx));
+	uint16_t credit = credit_data_room(&tx->credit, news);
+	uint16_t until_signal = sendq_until_signal(&tx->sendq);
+	uint16_t room = RTE_MIN(RTE_MIN(credit, until_signal), BATCH_MAX);
+	uint32_t word = wire_word(news);
+	bool built;
+
+	batch->count = batch->messages = 0;
+	batch->held_buffers = batch->held_bytes = 0;
+	batch->smallest_pool = UINT32_MAX;
+	if (unlikely(credit == 0)) {
+		weir_count(tx->counters.tx_stalls_credit, 1);
+		return false;
+	}
+	if (unlikely(sendq_data_room(&tx->sendq) == 0)) {
+		weir_count(tx->counters.tx_stalls_sendq, 1);
+		return false;
+	}
+	do
+		built = batch_add(tx, batch, messages + batch->messages, count - batch->messages,
+				  word | (credit - batch->count <= 2 ? WIRE_WANTS_MORE : 0));
+	while (built && batch->messages < count && batch->count < room);
+	if (unlikely(!built)) {
+		weir_count(tx->counters.tx_stalls_buffers, 1);
+		weir_stage_schedule(&tx->stage);
+	}
+	return batch->count > 0 &&
+	       batch_post(tx, batch, messages, news,
+			  batch->count == until_signal || batch_needs_signal(tx, batch)) &&
+	       built;
+}
+
+/* Returns how many messages went whole. The cursor says how much of the next one did. */
+static uint16_t
+tx_send(struct chan_tx *tx, struct rte_mbuf **messages, uint16_t count)
+{
+	struct batch batch;
+	uint16_t sent = 0;
+	bool more;
+
+	do {
+		more = tx_send_batch(tx, &batch, messages + sent, count - sent);
+		sent += batch.messages;
+	} while (more && sent < count);
+	return sent;
+}
+
+bool
+chan_tx_has_room(const struct chan_tx *tx)
+{
+	return tx->queued < tx->queue_size && tx->queued_bytes < QUEUE_BYTES_MAX;
+}
+
+/* The array is twice the queue's size, so that it is compacted rarely and never wraps. */
+static uint16_t
+tx_enqueue(struct chan_tx *tx, struct rte_mbuf **messages, uint16_t count)
+{
+	uint16_t taken = 0;
+
+	if (tx->queue_start > tx->queue_size) {
+		memmove(tx->queue, tx->queue + tx->queue_start,
+			tx->queued * sizeof(struct rte_mbuf *));
+		tx->queue_start = 0;
+	}
+	for (; taken < count && chan_tx_has_room(tx); taken++) {
+		tx->queue[tx->queue_start + tx->queued++] = messages[taken];
+		tx->queued_bytes += messages[taken]->pkt_len;
+	}
+	return taken;
+}
+
+void
+chan_tx_send_queued(struct chan_tx *tx)
+{
+	uint64_t bytes_before = tx->counters.tx_bytes - tx->cursor.sent;
+	uint16_t sent = tx_send(tx, tx->queue + tx->queue_start, tx->queued);
+
+	/* The messages are freed by now, so their lengths come from the count. */
+	tx->queued_bytes -= tx->counters.tx_bytes - tx->cursor.sent - bytes_before;
+	tx->queued -= sent;
+	tx->queue_start += sent;
+}
+
+void
+chan_tx_drop_queued(struct chan_tx *tx)
+{
+	rte_pktmbuf_free_bulk(tx->queue + tx->queue_start, tx->queued);
+	tx->discarded = tx->queued;
+	tx->queued = 0;
+}
+
+static __rte_noinline int
+message_check(const struct chan_tx *tx, const struct rte_mbuf *message)
+{
+	uint64_t length = 0;
+	uint32_t segments = 0;
+
+	if (message->pkt_len > tx->terms.max_message)
+		return -weir_fail(EMSGSIZE,
+				  "a message of %u bytes is over the peer's limit of %u, which "
+				  "follows from its max_message and memory",
+				  message->pkt_len, tx->terms.max_message);
+	for (const struct rte_mbuf *segment = message;
+	     segment != NULL && segments <= message->nb_segs; segment = segment->next, segments++)
+		length += segment->data_len;
+	if (length != message->pkt_len || segments != message->nb_segs)
+		return -weir_fail(EINVAL, "an mbuf chain disagrees with its pkt_len or nb_segs");
+	return 0;
+}
+
+static __rte_cold uint16_t
+tx_refuse(struct weir_chan *chan)
+{
+	if ((chan->tx.duties & TX_DUTY_CLOSE) || chan->tx.done || chan_is_ending(chan))
+		weir_fail(EPIPE, "the channel is closing or closed");
+	else
+		rte_errno = EAGAIN;
+	return 0;
+}
+
+uint16_t
+weir_tx_burst(struct weir_chan *chan, struct rte_mbuf **mbufs, uint16_t count)
+{
+	struct chan_tx *tx = &chan->tx;
+	uint16_t valid = 0;
+	uint16_t taken = 0;
+	int error = 0;
+
+	if (unlikely(!tx->accepting || chan_is_ending(chan)))
+		return tx_refuse(chan);
+	for (; valid < count; valid++) {
+		const struct rte_mbuf *message = mbufs[valid];
+
+		if (likely(message->nb_segs == 1 && message->pkt_len == message->data_len &&
+			   message->pkt_len <= tx->terms.max_message))
+			continue;
+		error = message_check(tx, message);
+		if (error != 0)
+			break;
+	}
+	if (likely(tx->queued == 0 && valid > 0))
+		taken = tx_send(tx, mbufs, valid);
+	if (likely(taken == count))
+		return taken;
+
+	taken += tx_enqueue(tx, mbufs + taken, valid - taken);
+	if (taken < valid) {
+		tx->duties |= TX_DUTY_WRITABLE;
+		error = EAGAIN;
+	}
+	if (taken < count)
+		rte_errno = error;
+	return taken;
+}

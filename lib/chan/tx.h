@@ -1,0 +1,144 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef WEIR_TX_H
+#define WEIR_TX_H
+
+/* The TX stage: the send queue, its completions, and every outgoing frame. */
+
+#include "chan/wire.h"
+#include "credit/sendq.h"
+#include "poller/poller.h"
+
+#define CHAN_SGES_MAX 8
+
+/* What the device may read until a request completes. This slot alone frees them. */
+struct tx_slot {
+	struct rte_mbuf *message;
+	struct rte_mbuf *bounce;
+};
+
+/* How far the first message of the queue has been sent. */
+struct tx_cursor {
+	uint32_t sent;
+	uint32_t offset; /* In "segment". */
+	const struct rte_mbuf *segment;
+};
+
+enum tx_phase { TX_IDLE, TX_STARTED, TX_OPEN, TX_STOPPED, TX_DRAINED, TX_DETACHING };
+
+/* Things to do as soon as there is room. Grants and acknowledgements are derived instead. */
+enum {
+	TX_DUTY_HELLO = 1 << 0,
+	TX_DUTY_PING = 1 << 1,
+	TX_DUTY_REPORT = 1 << 2, /* The peer waits to hear that its close arrived. */
+	TX_DUTY_CLOSE = 1 << 3,	 /* Stays set until the channel ends. */
+	TX_DUTY_SHRINK = 1 << 4,
+	TX_DUTY_RETIRE = 1 << 5,
+	TX_DUTY_WRITABLE = 1 << 6,
+};
+
+/* Read by the RX stage after CHAN_RX_TX_DONE: an error with its reason, or else a status. */
+struct chan_tx_failure {
+	int error;
+	const char *reason;
+	enum weir_status status;
+};
+
+struct chan_tx {
+	struct weir_stage stage;
+	struct weir_qp *qp;
+	const struct weir_port *port;
+	struct credit_tx credit;
+	struct sendq sendq;
+	struct wire_terms terms;
+	uint32_t max_inline;
+	uint16_t max_sges;
+	uint16_t duties;
+	bool accepting;
+	bool use_imm;
+
+	uint16_t slot_mask;
+	struct tx_slot *slots;
+	uint32_t tail_buffers; /* Held by requests after the last signalled one. */
+	uint32_t tail_bytes;
+
+	/* Messages that were accepted and wait for room, from queue[queue_start] on. */
+	uint16_t queued;
+	uint16_t queue_start;
+	uint16_t queue_size;
+	uint64_t queued_bytes;
+	struct rte_mbuf **queue;
+	struct tx_cursor cursor;
+
+	struct weir_tx_counters counters;
+
+	enum tx_phase phase;
+	bool done; /* CHAN_RX_TX_DONE was sent. */
+	bool terms_agreed;
+	bool may_announce;
+	bool announced;
+	bool peer_closed;
+	bool close_sent;
+	bool close_acked;
+	uint8_t close_number;
+	uint16_t discarded;
+	uint16_t signalled_at_check;
+	uint64_t frames_at_ping;
+	uint64_t frames_at_idle;
+	struct weir_timer retire;
+	struct weir_timer ping;
+	struct weir_timer idle;
+	struct weir_timer deadline;    /* For the linger, and then for the drain. */
+	struct weir_source own_source; /* For events on a poller other than the home. */
+	struct chan_tx_failure failure;
+};
+
+static inline bool
+chan_tx_has_work(const struct chan_tx *tx, union credit_news news)
+{
+	return (tx->queued | tx->duties) != 0 || credit_grant_due(&tx->credit, news) ||
+	       credit_ack_due(&tx->credit, news);
+}
+
+/* tx.c: the stage's turn, its control frames, its timers and its end. */
+
+bool chan_tx_alloc(struct chan_tx *tx, uint32_t depth);
+void chan_tx_free(struct chan_tx *tx);
+void chan_tx_work(struct weir_stage *stage);
+
+/* Stops sending, and asks the RX stage to end the channel. Only the first call counts. */
+void chan_tx_done(struct chan_tx *tx, struct chan_tx_failure why);
+
+/* send.c: messages, from the application to the send queue. */
+
+void chan_tx_send_queued(struct chan_tx *tx);
+bool chan_tx_has_room(const struct chan_tx *tx);
+void chan_tx_drop_queued(struct chan_tx *tx);
+
+/* post.c: the send queue's slots and completions. */
+
+void chan_tx_complete(struct weir_stage *stage, const struct weir_wc *wcs, uint16_t count);
+
+/* Posts one request, signalled if need be. On success the slot owns "bounce". */
+bool chan_tx_post_one(struct chan_tx *tx, struct weir_send_wr *wr, struct rte_mbuf *bounce);
+
+/* Deals with a short post: a retry in the next turn, or the end of the channel. */
+void chan_tx_post_refused(struct chan_tx *tx);
+
+/* Sees to it that a completion comes for every request. Returns false to be called again. */
+bool chan_tx_retire(struct chan_tx *tx);
+void chan_tx_arm_retire(struct chan_tx *tx);
+
+/* Frees the buffers of every request, once the device has let go of them. */
+void chan_tx_free_slots(struct chan_tx *tx);
+
+/* A completion is now coming for all that the unsignalled tail held. */
+static inline void
+chan_tx_cover_tail(struct chan_tx *tx)
+{
+	tx->stage.poller->unsignalled_buffers -= tx->tail_buffers;
+	tx->tail_buffers = 0;
+	tx->tail_bytes = 0;
+}
+
+#endif /* WEIR_TX_H */

@@ -1,0 +1,223 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Defaults for EAL, for programs that have none of their own. */
+
+#include <getopt.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <rte_eal.h>
+
+#include <weir.h>
+
+#include "base/error.h"
+#include "conf/footprint.h"
+#include "conf/options.h"
+
+#define MIB (UINT64_C(1) << 20)
+#define APPLICATION_HEAP (64 * MIB)
+#define BUFFER_OVERHEAD 640 /* The mbuf, its headroom, and the pool's padding and ring. */
+#define DEFAULTS_MAX 8
+
+/* EAL keeps pointers into its arguments, so they live as long as the process. */
+static struct {
+	int count;
+	char **words;
+	char text[4096];
+	size_t used;
+} args;
+
+static __rte_format_printf(1, 2) void args_add(const char *format, ...)
+{
+	char *word = args.text + args.used;
+	va_list list;
+
+	va_start(list, format);
+	vsnprintf(word, sizeof(args.text) - args.used, format, list);
+	va_end(list);
+	args.used += strlen(word) + 1;
+	args.words[args.count++] = word;
+}
+
+/* Whether the user gave any of the options, which are separated by spaces. */
+static bool
+given(int argc, char **argv, const char *options)
+{
+	while (*options != '\0') {
+		size_t length = strcspn(options, " ");
+
+		for (int i = 1; i < argc; i++)
+			if (strncmp(argv[i], options, length) == 0)
+				return true;
+		options += length + (options[length] == ' ');
+	}
+	return false;
+}
+
+static uint64_t
+pool_bytes(uint64_t count, uint64_t payload)
+{
+	return (count + weir_pool_cache_slack(weir_pool_cache_size(count))) *
+	       (payload + BUFFER_OVERHEAD);
+}
+
+static uint64_t
+heap_bytes(const struct weir_conf *conf)
+{
+	uint64_t frame = conf->frame_size;
+	uint64_t pools = pool_bytes(weir_frames(conf->send_memory, frame), frame) +
+			 pool_bytes(conf->bounce_memory / frame, frame);
+
+	if (conf->heap != 0)
+		return RTE_ALIGN_CEIL(conf->heap, 2 * MIB);
+	if (conf->rx_pool[0] == '\0')
+		pools += pool_bytes(conf->memory / frame, frame + conf->rx_align) +
+			 pool_bytes(conf->unpack_buffers, conf->pack_max);
+	/* Pools skip the end of a page that a buffer does not fit in. */
+	return RTE_ALIGN_CEIL(pools + pools / 8 + APPLICATION_HEAP, 2 * MIB);
+}
+
+/* Asks the kernel, because a container's quota can be far below the free count. */
+static bool
+hugepages_suffice(uint64_t bytes)
+{
+	void *probe = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB, -1, 0);
+	bool enough;
+
+	if (probe == MAP_FAILED)
+		return false;
+	/* Kernels before 5.14 cannot tell more than the reservation did. */
+	enough = madvise(probe, bytes, MADV_POPULATE_WRITE) == 0 || errno == EINVAL;
+	munmap(probe, bytes);
+	return enough;
+}
+
+static void
+add_memory_defaults(int argc, char **argv, const struct weir_conf *conf)
+{
+	bool wants_files = given(argc, argv, "--huge-dir --huge-unlink --legacy-mem --proc-type");
+	bool wants_pages = wants_files || given(argc, argv, "--in-memory --socket-mem");
+	uint64_t heap = heap_bytes(conf);
+	bool no_huge = given(argc, argv, "--no-huge");
+
+	if (!no_huge && !wants_pages && !hugepages_suffice(heap)) {
+		args_add("--no-huge");
+		no_huge = true;
+	}
+	if (!given(argc, argv, "-m --socket-mem"))
+		args_add("-m%" PRIu64, heap / MIB);
+	if (!given(argc, argv, "--in-memory --no-shconf --proc-type")) {
+		if (no_huge)
+			args_add("--no-shconf");
+		else if (!wants_files)
+			args_add("--in-memory");
+	}
+}
+
+/* A claim is an abstract socket, kept open: it leaves nothing behind, however we end. */
+static bool
+cpu_claim(int cpu)
+{
+	struct sockaddr_un name = {.sun_family = AF_UNIX};
+	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+	if (fd < 0)
+		return false;
+	snprintf(name.sun_path + 1, sizeof(name.sun_path) - 1, "weir-cpu-%d", cpu);
+	if (bind(fd, (struct sockaddr *)&name, sizeof(name)) == 0)
+		return true;
+	close(fd);
+	return false;
+}
+
+/* Starts from where the scheduler put us, which is its best guess at an idle CPU. */
+static int
+cpu_choose(const cpu_set_t *allowed)
+{
+	int current = RTE_MAX(sched_getcpu(), 0);
+
+	for (int step = 0; step < CPU_SETSIZE; step++) {
+		int cpu = (current + step) % CPU_SETSIZE;
+
+		if (CPU_ISSET(cpu, allowed) && cpu_claim(cpu))
+			return cpu;
+	}
+	return current;
+}
+
+static void
+add_lcore_defaults(const cpu_set_t *allowed)
+{
+	char map[RTE_MAX_LCORE * sizeof(",1023@1023")];
+	int main_cpu = cpu_choose(allowed);
+	int used = sprintf(map, "0@%d", main_cpu);
+	int lcore = 1;
+
+	/* Half of the lcore IDs stay free, for rte_thread_register(). */
+	for (int cpu = 0; cpu < CPU_SETSIZE && lcore < RTE_MIN(RTE_MAX_LCORE / 2, 256); cpu++)
+		if (cpu != main_cpu && CPU_ISSET(cpu, allowed))
+			used += sprintf(map + used, ",%d@%d", lcore++, cpu);
+	args_add("--lcores=%s", map);
+}
+
+/* The defaults come first, so that what the user gave overrides them. */
+static int
+args_build(int argc, char **argv, const struct weir_conf *conf, const cpu_set_t *allowed)
+{
+	args.words = calloc(argc + DEFAULTS_MAX + 2, sizeof(*args.words));
+	if (args.words == NULL)
+		return weir_fail(ENOMEM, "out of memory");
+	args_add("%.200s", argc > 0 ? argv[0] : "weir");
+	args_add("--log-level=lib.eal:warning");
+	if (!given(argc, argv, "-l -c --lcores --main-lcore"))
+		add_lcore_defaults(allowed);
+	if (!given(argc, argv, "-a -b --allow --block")) {
+		args_add("--no-pci");
+		args_add("--iova-mode=va");
+	}
+	add_memory_defaults(argc, argv, conf);
+	for (int i = 1; i < argc; i++)
+		args.words[args.count++] = argv[i];
+	return 0;
+}
+
+int
+weir_eal_init(int argc, char **argv, const char *options, unsigned int flags)
+{
+	struct weir_conf conf;
+	cpu_set_t allowed;
+	int result = weir_conf_init(&conf, options);
+
+	if (result < 0)
+		return result;
+	if (flags & ~WEIR_EAL_KEEP_AFFINITY)
+		return weir_fail(EINVAL, "weir_eal_init() has no flag in %#x", flags);
+	if (args.words != NULL)
+		return weir_fail(EALREADY, "EAL can be started only once in a process");
+	if (sched_getaffinity(0, sizeof(allowed), &allowed) < 0)
+		return weir_fail(errno, "cannot read the CPU affinity: %s", strerror(errno));
+	result = args_build(argc, argv, &conf, &allowed);
+	if (result < 0)
+		return result;
+
+	result = rte_eal_init(args.count, args.words);
+	if (result < 0)
+		return weir_fail(rte_errno != 0 ? rte_errno : EINVAL,
+				 "EAL did not start (%s); its own messages say why",
+				 rte_strerror(rte_errno));
+	if (flags & WEIR_EAL_KEEP_AFFINITY)
+		sched_setaffinity(0, sizeof(allowed), &allowed);
+	if (result + 1 < args.count)
+		return weir_fail(EINVAL, "'%s' is not an EAL option", args.words[result + 1]);
+	return 0;
+}

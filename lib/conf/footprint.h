@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef WEIR_FOOTPRINT_H
+#define WEIR_FOOTPRINT_H
+
+/* How options turn into numbers of buffers: for the pools, and for the heap that holds them. */
+
+#include <stdint.h>
+
+#include <rte_common.h>
+
+/* The smallest pool that lets every path make progress. */
+#define WEIR_POOL_FRAMES_MIN 8
+
+static inline uint64_t
+weir_frames(uint64_t bytes, uint64_t frame_size)
+{
+	return (bytes + frame_size - 1) / frame_size;
+}
+
+static inline uint32_t
+weir_pool_cache_size(uint64_t count)
+{
+	return RTE_MIN(count / 8, UINT64_C(256));
+}
+
+/* Buffers that can be stranded in the caches of two other lcores, each 1.5 times its size. */
+static inline uint32_t
+weir_pool_cache_slack(uint32_t cache_size)
+{
+	return 3 * cache_size;
+}
+
+#endif /* WEIR_FOOTPRINT_H */

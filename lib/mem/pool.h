@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef WEIR_POOL_H
+#define WEIR_POOL_H
+
+/* A poller's buffers. */
+
+#include <stdint.h>
+
+#include <rte_mbuf.h>
+
+#include "conf/options.h"
+
+/* Room after a frame's payload, for what its immediate cannot carry. */
+#define WEIR_TRAILER_MAX 8
+
+struct weir_pools {
+	struct rte_mempool *receive;
+	struct rte_mempool *unpack;
+	struct rte_mempool *send;
+	struct rte_mempool *bounce;
+	uint32_t receive_frames; /* What can be counted on, whatever sits in lcore caches. */
+	bool borrowed;		 /* "receive" and "unpack" are the application's rx_pool. */
+};
+
+/* Lowers conf->frame_size and conf->pack_max to fit an application's pool. */
+int weir_pools_create(struct weir_pools *pools, struct weir_conf *conf, int socket_id);
+
+/* A pool with mbufs still out lives on, until a later call finds it whole. */
+void weir_pools_destroy(struct weir_pools *pools);
+
+/* Allocates as many as there are, up to "count". */
+static inline unsigned int
+weir_pool_alloc_burst(struct rte_mempool *pool, struct rte_mbuf **mbufs, unsigned int count)
+{
+	while (count > 0 && rte_pktmbuf_alloc_bulk(pool, mbufs, count) != 0)
+		count /= 2;
+	return count;
+}
+
+/* A chain of "length" bytes in segments of "segment", or NULL if the pool runs out. */
+struct rte_mbuf *weir_pool_alloc_chain(struct rte_mempool *pool, uint32_t length, uint32_t segment);
+
+#endif /* WEIR_POOL_H */

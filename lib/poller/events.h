@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef WEIR_EVENTS_H
+#define WEIR_EVENTS_H
+
+/*
+ * Events wait as bits in the handle that they concern, so none is ever lost or
+ * allocated. One handle's events come out in the order of enum weir_event_type.
+ */
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/queue.h>
+
+#include <weir.h>
+
+#define WEIR_EVENT_BIT(type) (1u << (type))
+
+struct weir_source {
+	TAILQ_ENTRY(weir_source) link; /* Queued exactly while "pending" is not 0. */
+	uint32_t pending;
+	uint32_t level; /* Pending again after each report. */
+	void *handle;
+	void *const *context;
+	int32_t status; /* These two go with the final event. */
+	uint64_t length;
+};
+
+TAILQ_HEAD(weir_source_queue, weir_source);
+
+static inline void
+weir_source_raise(struct weir_source_queue *queue, struct weir_source *source,
+		  enum weir_event_type type)
+{
+	if (source->pending == 0)
+		TAILQ_INSERT_TAIL(queue, source, link);
+	source->pending |= WEIR_EVENT_BIT(type);
+}
+
+static inline void
+weir_source_raise_level(struct weir_source_queue *queue, struct weir_source *source,
+			enum weir_event_type type)
+{
+	if (source->level & WEIR_EVENT_BIT(type))
+		return;
+	source->level |= WEIR_EVENT_BIT(type);
+	weir_source_raise(queue, source, type);
+}
+
+static inline void
+weir_source_clear(struct weir_source_queue *queue, struct weir_source *source, uint32_t bits)
+{
+	bool was_queued = source->pending != 0;
+
+	source->level &= ~bits;
+	source->pending = (source->pending & ~bits) == 0 ? source->level : source->pending & ~bits;
+	if (was_queued && source->pending == 0)
+		TAILQ_REMOVE(queue, source, link);
+}
+
+static inline bool
+weir_source_is_pending(const struct weir_source *source, enum weir_event_type type)
+{
+	return source->pending & WEIR_EVENT_BIT(type);
+}
+
+/* The queue must not be empty. */
+uint16_t weir_events_collect(struct weir_source_queue *queue, struct weir_event *events,
+			     uint16_t max);
+
+#endif /* WEIR_EVENTS_H */

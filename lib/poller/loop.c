@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* One turn of a poller. */
+
+#include <rte_ring_elem.h>
+
+#include "poller/poller.h"
+
+#define REAP_BURST 64
+#define SIGNAL_BURST 64
+
+static void
+take_signals(struct weir_poller *poller)
+{
+	struct weir_signal signals[SIGNAL_BURST];
+	unsigned int count = rte_ring_sc_dequeue_burst_elem(poller->signals, signals,
+							    sizeof(signals[0]), SIGNAL_BURST, NULL);
+
+	for (unsigned int i = 0; i < count; i++)
+		weir_stage_deliver(&signals[i]);
+}
+
+/* Hands each run of completions to its stage. */
+static inline void
+reap(struct weir_poller *poller, struct weir_cq *cq)
+{
+	struct weir_wc wcs[REAP_BURST];
+	uint16_t count = cq->poll(cq, wcs, REAP_BURST);
+
+	for (uint16_t first = 0, end = 0; first < count; first = end) {
+		uint64_t tag = WEIR_TAG_OF(wcs[first].id);
+		struct weir_stage *stage = poller->stages[WEIR_TAG_INDEX(tag)];
+
+		while (++end < count && WEIR_TAG_OF(wcs[end].id) == tag)
+			;
+		if (likely(stage != NULL && stage->tag == tag))
+			stage->complete(stage, &wcs[first], end - first);
+	}
+}
+
+static inline void
+run_stages(struct weir_poller *poller, enum weir_stage_kind kind)
+{
+	for (unsigned int left = poller->nb_scheduled[kind]; left > 0; left--) {
+		struct weir_stage *stage = TAILQ_FIRST(&poller->scheduled[kind]);
+
+		weir_stage_unschedule(stage);
+		stage->work(stage);
+	}
+}
+
+uint16_t
+weir_poll(struct weir_poller *poller, struct weir_event *events, uint16_t max)
+{
+	unsigned int nb_cqs = __atomic_load_n(&poller->nb_cqs, __ATOMIC_ACQUIRE);
+
+	if (unlikely(__atomic_load_n(&poller->pumps_control, __ATOMIC_RELAXED)))
+		weir_control_pump();
+	if (unlikely(!weir_mailbox_is_empty(&poller->mailbox)))
+		weir_mailbox_read(&poller->mailbox);
+	if (poller->signals != NULL)
+		take_signals(poller);
+
+	for (unsigned int i = 0; i < nb_cqs; i++)
+		reap(poller, poller->cqs[i]);
+	run_stages(poller, WEIR_STAGE_RX); /* Refill. */
+	run_stages(poller, WEIR_STAGE_TX); /* Send and grant. */
+	weir_wheel_turn(&poller->wheel);   /* Last, so that nobody is judged before we reap. */
+
+	if (TAILQ_EMPTY(&poller->sources))
+		return 0;
+	return weir_events_collect(&poller->sources, events, max);
+}

@@ -1,0 +1,123 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The application's side of a poller's memory: allocating, and registering its own. */
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "poller/poller.h"
+
+struct rte_mempool *
+weir_poller_pool(const struct weir_poller *poller)
+{
+	return poller->home->pools.send;
+}
+
+struct rte_mbuf *
+weir_alloc(struct weir_poller *poller, uint32_t length)
+{
+	struct weir_poller *home = poller->home;
+	const struct weir_conf *conf = &home->conf;
+	struct rte_mbuf *message;
+
+	if (length > conf->send_memory || length > conf->frame_size * RTE_MBUF_MAX_NB_SEGS) {
+		weir_fail(EMSGSIZE,
+			  "a message of %u bytes exceeds send_memory=%" PRIu64
+			  " or %u segments of frame_size=%" PRIu64,
+			  length, conf->send_memory, RTE_MBUF_MAX_NB_SEGS, conf->frame_size);
+		return NULL;
+	}
+	message = weir_pool_alloc_chain(home->pools.send, length, conf->frame_size);
+	if (message == NULL) {
+		__atomic_fetch_add(&home->counters.alloc_failures, 1, __ATOMIC_RELAXED);
+		weir_fail(ENOBUFS, "the send pool is empty; poll and retry, or raise send_memory");
+	}
+	return message;
+}
+
+static struct weir_app_memory *
+memory_find(const struct weir_poller *home, const void *owner)
+{
+	struct weir_app_memory *app;
+
+	LIST_FOREACH(app, &home->app_memory, link)
+		if (weir_memory_owner(&app->memory) == owner)
+			break;
+	return app;
+}
+
+static void
+memory_forget(struct weir_poller *home, struct weir_app_memory *app)
+{
+	for (unsigned int i = 0; i < home->nb_cqs; i++)
+		weir_keys_remove(&home->ports[i]->app_keys, weir_memory_owner(&app->memory));
+	LIST_REMOVE(app, link);
+	free(app);
+}
+
+static int
+memory_add(struct weir_poller *home, const struct weir_memory *memory)
+{
+	struct weir_app_memory *app;
+
+	if (memory_find(home, weir_memory_owner(memory)) != NULL)
+		return weir_fail(EEXIST, "that memory is registered with this poller already");
+	app = malloc(sizeof(*app));
+	if (app == NULL)
+		return weir_fail(ENOMEM, "out of memory");
+	app->memory = *memory;
+	LIST_INSERT_HEAD(&home->app_memory, app, link);
+	for (unsigned int i = 0; i < home->nb_cqs; i++) {
+		struct weir_port *port = home->ports[i];
+		int result =
+			port->removed ? 0 : weir_keys_add(&port->app_keys, port->dev, memory, 0);
+
+		if (result < 0) {
+			memory_forget(home, app);
+			return result;
+		}
+	}
+	return 0;
+}
+
+static int
+memory_register(struct weir_poller *poller, const struct weir_memory *memory)
+{
+	int result;
+
+	if (memory->pool == NULL && (memory->addr == NULL || memory->length == 0))
+		return weir_fail(EINVAL, "there is no memory to register");
+	weir_control_lock();
+	result = memory_add(poller->home, memory);
+	weir_control_unlock();
+	return result;
+}
+
+int
+weir_pool_register(struct weir_poller *poller, struct rte_mempool *pool)
+{
+	return memory_register(poller, &(struct weir_memory){.pool = pool});
+}
+
+int
+weir_mem_register(struct weir_poller *poller, void *addr, size_t length)
+{
+	return memory_register(poller, &(struct weir_memory){.addr = addr, .length = length});
+}
+
+int
+weir_mem_unregister(struct weir_poller *poller, const void *pool_or_addr)
+{
+	struct weir_app_memory *app;
+	int result = 0;
+
+	weir_control_lock();
+	app = memory_find(poller->home, pool_or_addr);
+	if (app != NULL)
+		memory_forget(poller->home, app);
+	else
+		result = weir_fail(ENOENT, "that memory is not registered with this poller");
+	weir_control_unlock();
+	return result;
+}

@@ -1,0 +1,135 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef WEIR_POLLER_H
+#define WEIR_POLLER_H
+
+#include <weir.h>
+
+#include "conf/options.h"
+#include "credit/budget.h"
+#include "mem/pool.h"
+#include "poller/events.h"
+#include "poller/port.h"
+#include "poller/stage.h"
+#include "poller/timer.h"
+#include "telemetry/counters.h"
+
+#define WEIR_PORTS_MAX 16
+
+/* Registered bytes for each stage, for control words where a device cannot inline them. */
+#define WEIR_SCRATCH_SIZE 16
+
+struct weir_handle;
+
+struct weir_handle_ops {
+	void (*dev_removed)(struct weir_handle *handle);
+	/* May be repeated. The handle leaves the list at once, or after some turns. */
+	void (*release)(struct weir_handle *handle);
+};
+
+/* What the poller knows of a channel or a listener. */
+struct weir_handle {
+	LIST_ENTRY(weir_handle) link;
+	const struct weir_handle_ops *ops;
+	struct weir_port *port;
+};
+
+/* A stage's place in the queue for reassembly memory. */
+struct weir_waiter {
+	TAILQ_ENTRY(weir_waiter) link;
+};
+
+struct weir_app_memory {
+	LIST_ENTRY(weir_app_memory) link;
+	struct weir_memory memory;
+};
+
+struct weir_poller {
+	/* Every poller has these. */
+	struct weir_mailbox mailbox;
+	struct rte_ring *signals; /* From the other poller of a pair. */
+	bool pumps_control;
+	unsigned int nb_cqs;
+	unsigned int nb_scheduled[WEIR_STAGE_KINDS];
+	struct weir_stage_queue scheduled[WEIR_STAGE_KINDS];
+	struct weir_source_queue sources;
+	struct weir_stage **stages;
+	uint32_t nb_stages;
+	uint32_t unsignalled_buffers; /* Held by all its TX stages, with no completion coming. */
+	struct weir_cq *cqs[WEIR_PORTS_MAX];
+	uint16_t *free_indexes;
+	uint32_t nb_free_indexes;
+	uint32_t generation;
+	struct weir_wheel wheel;
+
+	/* Both are the poller itself unless it was split. */
+	struct weir_poller *home;
+	struct weir_poller *tx_poller;
+
+	/* Only the home poller has these. */
+	struct weir_conf conf;
+	int socket_id;
+	struct weir_pools pools;
+	char *scratch;
+	size_t scratch_size;
+	struct weir_port *ports[WEIR_PORTS_MAX]; /* As many as CQs. */
+	LIST_HEAD(, weir_app_memory) app_memory; /* Under the control lock. */
+	struct budget budget __rte_cache_aligned;
+	TAILQ_HEAD(, weir_waiter) budget_waiters;
+	LIST_HEAD(, weir_handle) handles;
+	uint32_t channels;
+	struct weir_poller_counters counters;
+};
+
+static inline bool
+weir_poller_is_split(const struct weir_poller *poller)
+{
+	return poller->home != poller->tx_poller;
+}
+
+/* Fails, with -EINVAL, for the second poller of a pair. */
+int weir_poller_check_home(const struct weir_poller *poller);
+
+/* From any thread: has the poller run "open" at the start of its next turn. */
+static inline void
+weir_poller_post(struct weir_poller *poller, struct weir_mail *mail,
+		 void (*open)(struct weir_mail *mail))
+{
+	mail->open = open;
+	weir_mailbox_post(&poller->mailbox, mail);
+}
+
+/* Asks for one call of work(). From within work(), that is in the next turn. */
+static inline void
+weir_stage_schedule(struct weir_stage *stage)
+{
+	if (stage->scheduled)
+		return;
+	stage->scheduled = true;
+	stage->poller->nb_scheduled[stage->kind]++;
+	TAILQ_INSERT_TAIL(&stage->poller->scheduled[stage->kind], stage, link);
+}
+
+static inline void
+weir_stage_unschedule(struct weir_stage *stage)
+{
+	stage->scheduled = false;
+	stage->poller->nb_scheduled[stage->kind]--;
+	TAILQ_REMOVE(&stage->poller->scheduled[stage->kind], stage, link);
+}
+
+static inline void
+weir_stage_deliver(const struct weir_signal *signal)
+{
+	signal->stage->signals |= signal->bits;
+	weir_stage_schedule(signal->stage);
+}
+
+static inline void *
+weir_stage_scratch(const struct weir_stage *stage)
+{
+	return stage->poller->home->scratch +
+	       (size_t)WEIR_TAG_INDEX(stage->tag) * WEIR_SCRATCH_SIZE;
+}
+
+#endif /* WEIR_POLLER_H */

@@ -1,0 +1,194 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "poller/port.h"
+
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "credit/credit.h"
+#include "poller/poller.h"
+
+/* Leaves room for a few channels with larger queues than the poller's defaults. */
+#define CQ_DEPTH_MIN UINT64_C(32768)
+
+static void
+port_on_removal(struct weir_mail *mail)
+{
+	struct weir_port *port = container_of(mail, struct weir_port, removal);
+	struct weir_handle *handle;
+
+	LIST_FOREACH(handle, &port->poller->handles, link)
+		if (handle->port == port)
+			handle->ops->dev_removed(handle);
+}
+
+static void
+port_on_event(struct weir_watcher *watcher, const struct weir_dev_event *event)
+{
+	struct weir_port *port = container_of(watcher, struct weir_port, watcher);
+
+	if (event->type != WEIR_DEV_REMOVED || port->removed)
+		return;
+	__atomic_store_n(&port->removed, true, __ATOMIC_RELAXED);
+	weir_poller_post(port->poller, &port->removal, port_on_removal);
+}
+
+static int
+port_register_memory(struct weir_port *port)
+{
+	const struct weir_poller *poller = port->poller;
+	const struct weir_pools *pools = &poller->pools;
+	const struct weir_memory own[] = {
+		{.pool = pools->receive}, {.pool = pools->bounce},
+		{.pool = pools->send},	  {.addr = poller->scratch, .length = poller->scratch_size},
+		{.pool = pools->unpack},
+	};
+	unsigned int own_count = RTE_DIM(own) - (pools->unpack == pools->receive);
+	const struct weir_app_memory *app;
+	int result = 0;
+
+	weir_keys_init(&port->own_keys, port->dev);
+	weir_keys_init(&port->app_keys, port->dev);
+	for (unsigned int i = 0; i < own_count && result == 0; i++)
+		result =
+			weir_keys_add(&port->own_keys, port->dev, &own[i], WEIR_ACCESS_LOCAL_WRITE);
+	if (result == 0 && poller->conf.on_demand)
+		result = weir_keys_add_all(&port->app_keys, port->dev);
+	LIST_FOREACH(app, &poller->app_memory, link)
+		if (result == 0)
+			result = weir_keys_add(&port->app_keys, port->dev, &app->memory, 0);
+	return result;
+}
+
+static int
+port_create_cqs(struct weir_port *port)
+{
+	const struct weir_conf *conf = &port->poller->conf;
+	uint64_t each = conf->send_queue + conf->window_max + CREDIT_CONTROL_RESERVE;
+	uint32_t depth = RTE_MIN(RTE_MAX(conf->max_channels * each, CQ_DEPTH_MIN),
+				 (uint64_t)port->dev->caps.max_cq_depth);
+
+	port->recv_cq = port->driver->create_cq(port->dev, depth);
+	port->send_cq = port->recv_cq;
+	if (port->recv_cq != NULL && weir_poller_is_split(port->poller))
+		port->send_cq = port->driver->create_cq(port->dev, depth);
+	return port->send_cq == NULL ? -rte_errno : 0;
+}
+
+static void
+port_free(struct weir_port *port)
+{
+	if (port->send_cq != NULL && port->send_cq != port->recv_cq)
+		port->driver->destroy_cq(port->send_cq);
+	if (port->recv_cq != NULL)
+		port->driver->destroy_cq(port->recv_cq);
+	weir_keys_clear(&port->own_keys);
+	weir_keys_clear(&port->app_keys);
+	port->driver->close(port->dev);
+	free(port);
+}
+
+/* The poller may be turning on another thread. */
+static void
+poller_add_cq(struct weir_poller *poller, struct weir_cq *cq)
+{
+	poller->cqs[poller->nb_cqs] = cq;
+	__atomic_store_n(&poller->nb_cqs, poller->nb_cqs + 1, __ATOMIC_RELEASE);
+}
+
+static struct weir_port *
+port_open(struct weir_poller *poller, const char *spec)
+{
+	struct weir_port *port;
+
+	if (poller->nb_cqs == WEIR_PORTS_MAX) {
+		weir_fail(ENOSPC, "a poller can open at most %d devices", WEIR_PORTS_MAX);
+		return NULL;
+	}
+	port = calloc(1, sizeof(*port));
+	if (port == NULL)
+		return weir_fail_no_memory();
+	port->dev = weir_dev_open(spec, poller->socket_id);
+	if (port->dev == NULL) {
+		free(port);
+		return NULL;
+	}
+	port->poller = poller;
+	port->driver = port->dev->driver;
+	port->watcher.on_event = port_on_event;
+	port->dev->context = &port->watcher;
+	if (port_register_memory(port) < 0 || port_create_cqs(port) < 0 ||
+	    weir_control_watch(port->driver) < 0) {
+		port_free(port);
+		return NULL;
+	}
+	if (weir_control_is_inline(port->driver))
+		__atomic_store_n(&poller->pumps_control, true, __ATOMIC_RELAXED);
+	poller->ports[poller->nb_cqs] = port;
+	poller_add_cq(poller, port->recv_cq);
+	if (weir_poller_is_split(poller))
+		poller_add_cq(poller->tx_poller, port->send_cq);
+	return port;
+}
+
+static struct weir_port *
+port_find(const struct weir_poller *poller, const struct weir_driver *driver)
+{
+	unsigned int count = __atomic_load_n(&poller->nb_cqs, __ATOMIC_ACQUIRE);
+
+	for (unsigned int i = 0; i < count; i++)
+		if (poller->ports[i]->driver == driver &&
+		    !__atomic_load_n(&poller->ports[i]->removed, __ATOMIC_RELAXED))
+			return poller->ports[i];
+	return NULL;
+}
+
+struct weir_port *
+weir_port_get(struct weir_poller *poller, const struct weir_driver *driver)
+{
+	struct weir_port *port = port_find(poller, driver);
+
+	if (port != NULL || weir_poller_check_home(poller) < 0)
+		return port;
+	weir_control_lock();
+	port = port_find(poller, driver);
+	if (port == NULL)
+		port = port_open(poller, driver->name);
+	weir_control_unlock();
+	return port;
+}
+
+int
+weir_poller_open_dev(struct weir_poller *poller, const char *spec)
+{
+	const struct weir_driver *driver = weir_driver_for_spec(spec);
+	int result = 0;
+
+	if (driver == NULL || weir_poller_check_home(poller) < 0)
+		return -EINVAL;
+	weir_control_lock();
+	if (port_find(poller, driver) != NULL)
+		result = weir_fail(EEXIST, "this poller has opened a %s device already",
+				   driver->name);
+	else if (port_open(poller, spec) == NULL)
+		result = -rte_errno;
+	weir_control_unlock();
+	return result;
+}
+
+void
+weir_ports_close(struct weir_poller *poller)
+{
+	struct weir_app_memory *app;
+
+	weir_control_lock();
+	for (unsigned int i = 0; i < poller->nb_cqs; i++) {
+		weir_control_unwatch(poller->ports[i]->driver);
+		port_free(poller->ports[i]);
+	}
+	weir_control_unlock();
+	while ((app = LIST_FIRST(&poller->app_memory)) != NULL) {
+		LIST_REMOVE(app, link);
+		free(app);
+	}
+}
