@@ -15,6 +15,9 @@
 /* Small bursts are still allocated in bulk. */
 #define BATCH_MIN 32
 
+/* Writing further ahead than this only pushes buffers out of the cache. */
+#define BATCH_BYTES_MAX (512u << 10)
+
 /* A turn ends in a poll after this many messages, or as soon as a burst is cut short. */
 #define MESSAGES_PER_TURN 256
 
@@ -111,6 +114,16 @@ send_turn(struct client *client, struct batch *batch)
 	return sent;
 }
 
+static unsigned int
+batch_capacity(const struct perf_test *test)
+{
+	unsigned int whole_bursts = RTE_ALIGN_MUL_CEIL(BATCH_MIN, test->burst);
+
+	if ((uint64_t)whole_bursts * test->size <= BATCH_BYTES_MAX)
+		return whole_bursts;
+	return RTE_MAX(BATCH_BYTES_MAX / test->size, 1u);
+}
+
 void
 throughput_run(struct client *client)
 {
@@ -121,7 +134,7 @@ throughput_run(struct client *client)
 		.pool = pool,
 		.single_buffer =
 			test->size + RTE_PKTMBUF_HEADROOM <= rte_pktmbuf_data_room_size(pool),
-		.capacity = RTE_ALIGN_MUL_CEIL(BATCH_MIN, test->burst),
+		.capacity = batch_capacity(test),
 		.unwritten = test->count,
 	};
 	uint64_t sent = 0;
