@@ -10,8 +10,8 @@
 
 #include "common/output.h"
 
-static int
-report_failure(int error)
+int
+app_report_failure(int error)
 {
 	app_log("%s", weir_last_error());
 	return error == EINVAL || error == EEXIST ? EXIT_USAGE : EXIT_FAILURE;
@@ -25,10 +25,10 @@ run_with_poller(const struct app_args *args, app_main_fn *body, void *context)
 	int status;
 
 	if (poller == NULL)
-		return report_failure(rte_errno);
+		return app_report_failure(rte_errno);
 	for (unsigned int i = 0; i < args->dev_count && result == 0; i++)
 		result = weir_poller_open_dev(poller, args->devs[i]);
-	status = result < 0 ? report_failure(-result) : body(poller, context);
+	status = result < 0 ? app_report_failure(-result) : body(poller, context);
 	weir_poller_destroy(poller);
 	return status;
 }
@@ -40,7 +40,7 @@ app_run(const struct app_args *args, app_main_fn *body, void *context)
 	int status;
 
 	if (result < 0)
-		return report_failure(-result);
+		return app_report_failure(-result);
 	status = run_with_poller(args, body, context);
 	rte_eal_cleanup();
 	return app_flush_results(status);

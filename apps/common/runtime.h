@@ -13,4 +13,7 @@ typedef int app_main_fn(struct weir_poller *poller, void *context);
 /* Runs @body with EAL started and a poller with its --dev devices, then ends both. */
 int app_run(const struct app_args *args, app_main_fn *body, void *context);
 
+/* Logs weir_last_error() for a call that failed with @error, and gives the exit status. */
+int app_report_failure(int error);
+
 #endif /* APP_RUNTIME_H */

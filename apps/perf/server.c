@@ -9,9 +9,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include <rte_errno.h>
 #include <rte_mbuf.h>
 
 #include "common/output.h"
+#include "common/runtime.h"
 #include "common/signals.h"
 #include "perf/session.h"
 #include "perf/test.h"
@@ -267,10 +269,8 @@ server_run(struct weir_poller *poller, const struct server_settings *settings)
 	struct server server = {.poller = poller, .settings = settings};
 
 	server.listener = weir_listen(poller, settings->uri, "accept=auto", NULL);
-	if (server.listener == NULL) {
-		app_log("%s", weir_last_error());
-		return EXIT_FAILURE;
-	}
+	if (server.listener == NULL)
+		return app_report_failure(rte_errno);
 	if (settings->parent_fd < 0)
 		app_log("listening at %s", settings->uri);
 	else if (write(settings->parent_fd, "", 1) != 1)

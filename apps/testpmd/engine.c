@@ -7,8 +7,11 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include <rte_errno.h>
+
 #include "common/clock.h"
 #include "common/output.h"
+#include "common/runtime.h"
 #include "common/signals.h"
 
 #define EVENTS_PER_POLL 64
@@ -196,34 +199,30 @@ run_timers(struct engine *engine)
 	}
 }
 
-static bool
+static int
 start_listening(struct engine *engine, const char *uri)
 {
 	engine->listener = weir_listen(engine->poller, uri, "accept=manual", NULL);
-	if (engine->listener == NULL) {
-		app_log("%s", weir_last_error());
-		return false;
-	}
+	if (engine->listener == NULL)
+		return app_report_failure(rte_errno);
 	app_log("listening at %s", uri);
-	return true;
+	return EXIT_SUCCESS;
 }
 
-static bool
+static int
 start_connecting(struct engine *engine, const char *uri)
 {
 	struct stream *stream = add_stream(engine);
 
 	if (stream == NULL) {
 		app_log("out of memory");
-		return false;
+		return EXIT_FAILURE;
 	}
 	stream->chan = weir_connect(engine->poller, uri, NULL, stream);
-	if (stream->chan == NULL) {
-		app_log("%s", weir_last_error());
-		remove_stream(engine, stream);
-		return false;
-	}
-	return true;
+	if (stream->chan != NULL)
+		return EXIT_SUCCESS;
+	remove_stream(engine, stream);
+	return app_report_failure(rte_errno);
 }
 
 static int
@@ -250,10 +249,11 @@ engine_run(const struct engine_settings *settings)
 		.stats_period = app_cycles(settings->stats_period_ns),
 		.stats_time = rte_rdtsc(),
 	};
+	int status = args->listen != NULL ? start_listening(&engine, args->listen)
+					  : start_connecting(&engine, args->connect);
 
-	if (args->listen != NULL ? !start_listening(&engine, args->listen)
-				 : !start_connecting(&engine, args->connect))
-		return EXIT_FAILURE;
+	if (status != EXIT_SUCCESS)
+		return status;
 	while (engine.listener != NULL || !LIST_EMPTY(&engine.streams)) {
 		engine.now = rte_rdtsc();
 		handle_events(&engine);
