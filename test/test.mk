@@ -1,15 +1,72 @@
 # SPDX-License-Identifier: BSD-3-Clause
-# The test targets. doc/testing.md says what each suite covers.
+# The test targets. doc/testing.md says what each covers. They run one after
+# another, because busy-polling programs need a CPU each.
 
-.PHONY: test test-unit test-full test-programs bench
+.PHONY: test test-unit test-full bench
+.PHONY: test-suites test-asan test-tsan test-stress test-model test-python
+
+PYTHON ?= /usr/bin/python3
 
 # Each of these folders is one Criterion program.
-SUITES := unit driver chan sim shm
-SUITE_BINS := $(SUITES:%=$(OUT)/test/%)
+SUITES := unit sim driver chan shm
+SUITE_BINS = $(SUITES:%=$(OUT)/test/%)
+
+STRESS_CHANNELS := 60
+MODEL_ARGS :=
+# Tests that switch user or reserve hugepages need root.
+PYTEST_MARKS := not full$(if $(filter 0,$(shell id -u)),, and not root)
 
 $(SUITE_BINS): $(OUT)/test/%: $$(call objects,test/$$*/*.c test/common/*.c) $(LIB_OBJS)
 	$(call link,-lcriterion)
 
-# Plain programs, because Criterion does not run under TSan.
-$(OUT)/test/stress: $(call objects,test/stress/*.c) $(LIB_OBJS)
+# A plain program, because Criterion does not run under TSan.
+$(OUT)/test/stress: $(call objects,test/stress/*.c test/common/pattern.c) $(LIB_OBJS)
 	$(call link)
+
+$(OUT)/test/probe: $(OUT)/obj/test/bench/probe.o
+	$(call link)
+
+test:
+	@config/packages install build test
+	@$(MAKE) $(JOBS) all test-suites
+	@$(MAKE) test-asan
+	@$(MAKE) test-tsan
+	@$(MAKE) test-model
+	@$(MAKE) test-python
+
+test-full:
+	@$(MAKE) test STRESS_CHANNELS=600 MODEL_ARGS=--full \
+		PYTEST_MARKS='$(subst not full,(full or not full),$(PYTEST_MARKS))'
+
+test-unit:
+	@config/packages install build test
+	@WEIR_TEST_TARGETS=sim $(MAKE) $(JOBS) test-suites SUITES='unit driver chan'
+
+test-suites: $(SUITE_BINS) | $(if $(VARIANT),,all)
+	@set -e; for suite in $^; do echo "  RUN $$suite"; $$suite -j1; done
+
+test-asan:
+	@$(MAKE) $(JOBS) VARIANT=asan test-suites
+
+test-tsan:
+	@$(MAKE) $(JOBS) VARIANT=tsan test-stress
+
+# TSan's memory layout does not survive the widest address randomisation.
+test-stress: $(OUT)/test/stress
+	@set -e; export WEIR_RUN_DIR=$$(mktemp -d) TSAN_OPTIONS=halt_on_error=1; \
+	trap 'rm -rf $$WEIR_RUN_DIR' EXIT; \
+	for device in sim sim,imm=off,max_inline=0,max_sges=1 shm; do \
+		setarch -R $< $$device $${device%%,*}://stress $(STRESS_CHANNELS); \
+	done
+
+test-model:
+	@test/model/check $(MODEL_ARGS) $(BUILD)/model
+
+test-python: all
+	@WEIR_BUILD=$(OUT) $(PYTHON) -B -m pytest -q -p no:cacheprovider -m '$(PYTEST_MARKS)' \
+		test/e2e test/bench
+
+bench:
+	@config/packages install build bench
+	@$(MAKE) $(JOBS) all $(OUT)/test/probe
+	@$(PYTHON) -B test/bench/run.py --build $(OUT) $(BENCH_ARGS)

@@ -25,7 +25,10 @@
 
 #define MIB (UINT64_C(1) << 20)
 #define APPLICATION_HEAP (64 * MIB)
-#define BUFFER_OVERHEAD 640 /* The mbuf, its headroom, and the pool's padding and ring. */
+#define EAL_HEAP (16 * MIB) /* EAL's own needs, lcore caches, and a poller's small parts. */
+#define HUGEPAGE (2 * MIB)
+#define BUFFER_OVERHEAD 640 /* The mbuf, its headroom and the pool's padding. */
+#define RING_OVERHEAD 16    /* A pool's ring, for each buffer. */
 #define DEFAULTS_MAX 8
 
 /* EAL keeps pointers into its arguments, so they live as long as the process. */
@@ -63,27 +66,30 @@ given(int argc, char **argv, const char *options)
 	return false;
 }
 
+/* A mempool lets no buffer straddle more pages than it must. */
 static uint64_t
-pool_bytes(uint64_t count, uint64_t payload)
+pool_bytes(uint64_t count, uint64_t payload, uint64_t page)
 {
-	return (count + weir_pool_cache_slack(weir_pool_cache_size(count))) *
-	       (payload + BUFFER_OVERHEAD);
+	uint64_t size = payload + BUFFER_OVERHEAD;
+
+	count += weir_pool_cache_slack(weir_pool_cache_size(count));
+	if (size > page)
+		return count * (RTE_ALIGN_CEIL(size, page) + RING_OVERHEAD);
+	return (count / (page / size) + 1) * page + count * RING_OVERHEAD;
 }
 
 static uint64_t
-heap_bytes(const struct weir_conf *conf)
+heap_bytes(const struct weir_conf *conf, uint64_t page)
 {
 	uint64_t frame = conf->frame_size;
-	uint64_t pools = pool_bytes(weir_frames(conf->send_memory, frame), frame) +
-			 pool_bytes(conf->bounce_memory / frame, frame);
+	uint64_t bytes = APPLICATION_HEAP + EAL_HEAP +
+			 pool_bytes(weir_frames(conf->send_memory, frame), frame, page) +
+			 pool_bytes(conf->bounce_memory / frame, frame, page);
 
-	if (conf->heap != 0)
-		return RTE_ALIGN_CEIL(conf->heap, 2 * MIB);
 	if (conf->rx_pool[0] == '\0')
-		pools += pool_bytes(conf->memory / frame, frame + conf->rx_align) +
-			 pool_bytes(conf->unpack_buffers, conf->pack_max);
-	/* Pools skip the end of a page that a buffer does not fit in. */
-	return RTE_ALIGN_CEIL(pools + pools / 8 + APPLICATION_HEAP, 2 * MIB);
+		bytes += pool_bytes(conf->memory / frame, frame + conf->rx_align, page) +
+			 pool_bytes(conf->unpack_buffers, conf->pack_max, page);
+	return RTE_ALIGN_CEIL(conf->heap != 0 ? conf->heap : bytes, HUGEPAGE);
 }
 
 /* Asks the kernel, because a container's quota can be far below the free count. */
@@ -107,15 +113,15 @@ add_memory_defaults(int argc, char **argv, const struct weir_conf *conf)
 {
 	bool wants_files = given(argc, argv, "--huge-dir --huge-unlink --legacy-mem --proc-type");
 	bool wants_pages = wants_files || given(argc, argv, "--in-memory --socket-mem");
-	uint64_t heap = heap_bytes(conf);
 	bool no_huge = given(argc, argv, "--no-huge");
 
-	if (!no_huge && !wants_pages && !hugepages_suffice(heap)) {
+	if (!no_huge && !wants_pages && !hugepages_suffice(heap_bytes(conf, HUGEPAGE))) {
 		args_add("--no-huge");
 		no_huge = true;
 	}
 	if (!given(argc, argv, "-m --socket-mem"))
-		args_add("-m%" PRIu64, heap / MIB);
+		args_add("-m%" PRIu64,
+			 heap_bytes(conf, no_huge ? (uint64_t)getpagesize() : HUGEPAGE) / MIB);
 	if (!given(argc, argv, "--in-memory --no-shconf --proc-type")) {
 		if (no_huge)
 			args_add("--no-shconf");
@@ -178,7 +184,8 @@ args_build(int argc, char **argv, const struct weir_conf *conf, const cpu_set_t 
 	if (args.words == NULL)
 		return weir_fail(ENOMEM, "out of memory");
 	args_add("%.200s", argc > 0 ? argv[0] : "weir");
-	args_add("--log-level=lib.eal:warning");
+	args_add("--log-level=lib.eal:error");
+	args_add("--log-level=lib.telemetry:error");
 	if (!given(argc, argv, "-l -c --lcores --main-lcore"))
 		add_lcore_defaults(allowed);
 	if (!given(argc, argv, "-a -b --allow --block")) {

@@ -21,9 +21,8 @@
 #define CREDIT_CONTROL_START 0xf8
 
 /*
- * All that the RX stage tells the TX stage, in one store. Were it two, a frame
- * could spend a control slot on the strength of the peer's latest frame without
- * reporting that frame, and both ends could run out of slots together.
+ * All that the RX stage tells the TX stage, in one store, so that its counts
+ * always belong together. A receive is posted before it is counted here.
  */
 union credit_news {
 	struct {
