@@ -26,6 +26,18 @@ class Host:
         program = self.build / "test/probe"
         return float(run([str(program), str(self.server_cpu), str(self.client_cpu)]))
 
+    def foreign_seconds(self) -> float:
+        """Add up the two CPUs' busy time, less ours and our children's, from some fixed origin."""
+        stat = Path("/proc/stat").read_text()
+        ticks = busy_ticks(stat, self.server_cpu) + busy_ticks(stat, self.client_cpu)
+        return ticks / os.sysconf("SC_CLK_TCK") - sum(os.times()[:4])
+
+
+def busy_ticks(stat: str, cpu: int) -> int:
+    line = next(line for line in stat.splitlines() if line.startswith(f"cpu{cpu} "))
+    user, nice, system, _idle, _iowait, irq, softirq, steal = map(int, line.split()[1:9])
+    return user + nice + system + irq + softirq + steal
+
 
 def _core_of(cpu: int) -> str:
     siblings = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")

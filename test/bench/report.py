@@ -7,6 +7,7 @@ from method import MIN_PAIRS, Comparison, Row, Speed, Summary, Unit, summarize
 
 HEADINGS = ("Work", "Weir", "Peer", "", "Ratio", "Spread", "Pairs", "Probe", "Target", "")
 VERDICTS = {True: "met", False: "MISSED", None: f"undecided: under {MIN_PAIRS} pairs"}
+QUIET_SHARE = 0.05
 
 
 def _figure(value: float, unit: Unit) -> str:
@@ -41,6 +42,12 @@ def _results(comparison: Comparison, speed: Speed, judged: bool) -> Iterator[str
     if modes:
         yield "The peers' best modes:"
         yield from modes
+
+
+def interference(share: float) -> str:
+    """Probes take a median, and so do not notice a busy neighbour."""
+    warning = "" if share <= QUIET_SHARE else " THESE FIGURES ARE UNRELIABLE: stop it, and rerun."
+    return f"Other work took {max(share, 0):.0%} of the two CPUs.{warning}"
 
 
 def render(comparison: Comparison) -> Iterator[str]:

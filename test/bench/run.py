@@ -104,7 +104,8 @@ def compare(host: Host, rows: list[Row], pairs: int, time_limit: int) -> Compari
     return comparison
 
 
-def benchmark(host: Host, rows: list[Row], args: argparse.Namespace) -> Comparison:
+def benchmark(host: Host, rows: list[Row], args: argparse.Namespace) -> bool:
+    """Print the report, and return whether every target was met."""
     for ending in ENDING_SIGNALS:
         signal.signal(ending, unwind)
     os.sched_setaffinity(0, {host.server_cpu, host.client_cpu})
@@ -113,7 +114,11 @@ def benchmark(host: Host, rows: list[Row], args: argparse.Namespace) -> Comparis
     with tempfile.TemporaryDirectory(prefix="weir-bench-") as scratch, hugepages:
         os.environ.update(WEIR_RUN_DIR=scratch, RUNTIME_DIRECTORY=scratch)
         print(describe(host, free_before), end="\n\n", flush=True)
-        return compare(host, rows, args.pairs, args.time_limit)
+        start, foreign = time.monotonic(), host.foreign_seconds()
+        comparison = compare(host, rows, args.pairs, args.time_limit)
+        share = (host.foreign_seconds() - foreign) / (2 * (time.monotonic() - start))
+    print(*report.render(comparison), report.interference(share), sep="\n")
+    return all(map(comparison.verdict, rows))
 
 
 def main() -> int:
@@ -126,9 +131,8 @@ def main() -> int:
         list_rows(rows)
         return 0
     enter_namespace()
-    comparison = benchmark(host, rows, args)
-    print("\n".join(report.render(comparison)))
-    return 1 if args.check and not all(map(comparison.verdict, rows)) else 0
+    met = benchmark(host, rows, args)
+    return 1 if args.check and not met else 0
 
 
 if __name__ == "__main__":

@@ -153,3 +153,8 @@ def test_the_report_sets_weir_beside_the_peer():
     lines = list(report.render(complete(machine, make_row(machine, [45e6], [10e6], target=3))))
     assert " ".join(lines[2].split()) == \
         "work 45.00 M/s peer 10.00 M/s 4.50 4.50-4.50 5 70 ns >= 3 met"
+
+
+def test_a_busy_machine_is_called_out():
+    assert "UNRELIABLE" in report.interference(0.3)
+    assert report.interference(0.01) == "Other work took 1% of the two CPUs."

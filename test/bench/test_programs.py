@@ -50,6 +50,11 @@ def test_a_child_does_not_outlive_its_block():
     assert not entry.exists()
 
 
+def test_busy_time_leaves_out_waiting_and_other_cpus():
+    stat = "cpu  9 9 9 9 9 9 9 9\ncpu10 7 7 7 7 7 7 7 7\ncpu1 1 2 4 800 900 8 16 32 1 0\n"
+    assert host.busy_ticks(stat, 1) == 63
+
+
 def test_hugepages_are_topped_up_and_put_back_on_exit(tmp_path, monkeypatch):
     monkeypatch.setattr(host, "HUGEPAGES", tmp_path)
     count = tmp_path / "nr_hugepages"
