@@ -25,7 +25,7 @@
 #define STALL_NOTICE_S 2
 
 /* Ports do not tell when the last frame has been fetched, and stopping one discards the rest. */
-#define LAST_FRAME_GRACE (250 * APP_MS)
+#define LAST_FRAME_GRACE APP_SECOND
 
 static int
 configure(struct port *port, const struct rte_eth_dev_info *info, uint32_t max_pkt_len)
