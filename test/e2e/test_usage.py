@@ -1,0 +1,101 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Bad usage gets one line that names the value and what is allowed."""
+
+import re
+
+import pytest
+
+from lab import URI
+
+APPS = ["perf", "testpmd"]
+
+
+def check_refusal(process, words):
+    process.exits(2)
+    assert process.out == ""
+    line, = process.err.splitlines()
+    assert [word for word in words if word not in line] == [], line
+
+
+@pytest.mark.parametrize("app", APPS)
+@pytest.mark.parametrize("args, words", [
+    (["--frobnicate"], ["'--frobnicate'", "--listen", "--burst"]),
+    (["stray"], ["'stray'", "--listen"]),
+    (["--vdev", "net_null0"], ["'--vdev'", "'--'"]),
+    (["--burst"], ["--burst", "value"]),
+    (["--burst", "0"], ["--burst", "'0'", "1 to 512"]),
+    (["--burst=513"], ["--burst", "'513'", "1 to 512"]),
+    (["--burst", "1\n2"], ["--burst", "'1?2'"]),
+    (["--once=yes"], ["--once", "'yes'", "no value"]),
+    (["--once"], ["--once", "--listen"]),
+    (["--listen", "shm://other"], ["shm://other", "one --listen or one --connect"]),
+    (["-o", "colour=red"], ["'colour'", "frame_size"]),
+    (["-o", "window_max=0"], ["window_max", "'0'", " to "]),
+    (["-olinger=5"], ["linger", "'5'", "ms"]),
+    (["-o", "accept=maybe"], ["accept", "'maybe'", "auto or manual"]),
+    (["-o", "window_min=9", "-o", "window_max=8"], ["window_min=9", "window_max=8"]),
+    (["--dev", "carrier"], ["carrier", "shm"]),
+    (["--dev", "shm,colour=red"], ["colour"]),
+])
+def test_shared_flags(lab, app, args, words):
+    check_refusal(lab.app(app, "--connect", URI, *args), words)
+
+
+@pytest.mark.parametrize("flag", ["--listen", "--connect"])
+@pytest.mark.parametrize("address, words", [
+    ("name", ["name", "://"]),
+    ("pigeon://name", ["pigeon", "shm"]),
+    ("shm://", ["shm://"]),
+    ("shm://a/b", ["a/b"]),
+    ("shm://" + "x" * 300, ["xxxx"]),
+])
+def test_addresses(lab, flag, address, words):
+    check_refusal(lab.perf(flag, address), words)
+
+
+@pytest.mark.parametrize("args, words", [
+    (["--test", "speed"], ["--test", "'speed'", "lat, rate or bw"]),
+    (["--size", "65M"], ["--size", "'65M'", "0 to 64M"]),
+    (["--size", "-1"], ["--size", "'-1'", "0 to 64M"]),
+    (["--size", "12Q"], ["--size", "'12Q'", "K, M, G"]),
+    (["--channels", "0"], ["--channels", "'0'", "1 to 32768"]),
+    (["--count", "99999999999999999999"], ["--count", "'99999999999999999999'"]),
+    (["--seconds", "0"], ["--seconds", "'0'", "1ms to"]),
+    (["--count", "1", "--seconds", "1"], ["--count", "--seconds"]),
+    (["--listen", URI, "--size", "1"], ["--size", "--listen"]),
+])
+def test_perf_flags(lab, args, words):
+    check_refusal(lab.perf(*args), words)
+
+
+@pytest.mark.parametrize("args, words", [
+    (["--forward-mode", "mac"], ["'mac'", "io, txonly, rxonly or echo"]),
+    (["--exit-idle", "soon"], ["--exit-idle", "'soon'", "1ms to"]),
+    (["--stats-period", "-1"], ["--stats-period", "'-1'", "1ms to"]),
+    (["--txpkts", "64"], ["--txpkts", "io", "txonly"]),
+    (["--forward-mode", "txonly", "--exit-idle", "1"], ["--exit-idle", "txonly", "rxonly"]),
+])
+def test_testpmd_flags(lab, args, words):
+    check_refusal(lab.testpmd_client(*args), words)
+
+
+def test_testpmd_needs_an_address(lab):
+    check_refusal(lab.testpmd(), ["--listen", "--connect"])
+
+
+def test_a_bad_eal_option(lab):
+    lab.perf("--frobnicate", "--", "--count", 1).exits(2).says("frobnicate")
+
+
+@pytest.mark.parametrize("app", APPS)
+def test_help_lists_flags_and_options(lab, app):
+    process = lab.app(app, "--help").exits(0)
+    assert process.err == ""
+    assert process.out.startswith(f"Usage: weir-{app} [EAL options --] [options]\n")
+    assert "--burst N" in process.out and "--listen URI" in process.out
+    assert re.search(r"keepalive_timeout .*\n +Takes .*or off; default 5s", process.out)
+
+
+@pytest.mark.parametrize("app", APPS)
+def test_version(lab, app):
+    assert re.fullmatch(rf"weir-{app} \d+\.\d+\.\d+\n", lab.app(app, "--version").exits(0).out)
