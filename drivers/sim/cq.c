@@ -56,14 +56,16 @@ sim_complete_send(struct sim_qp *qp, enum weir_status status)
 
 	qp->sq.executed = RTE_MAX(qp->sq.executed, qp->sq.acked);
 	if (status != WEIR_STATUS_OK || (wr->flags & WEIR_WR_SIGNAL))
-		push(sim_cq(qp->base.conf.send_cq), (struct sim_cqe){wc, qp, true, qp->sq.acked});
+		push(sim_cq(qp->base.conf.send_cq),
+		     (struct sim_cqe){wc, qp, true, qp->sq.acked, 0});
 }
 
 void
-sim_complete_recv(struct sim_qp *qp, struct weir_wc wc)
+sim_complete_recv(struct sim_qp *qp, struct sim_cqe entry)
 {
-	wc.id = qp->rq.slots[qp->rq.used++ % qp->base.conf.recv_depth].id;
-	push(sim_cq(qp->base.conf.recv_cq), (struct sim_cqe){.wc = wc, .qp = qp});
+	entry.qp = qp;
+	entry.wc.id = qp->rq.slots[qp->rq.used++ % qp->base.conf.recv_depth].id;
+	push(sim_cq(qp->base.conf.recv_cq), entry);
 }
 
 void
@@ -74,16 +76,29 @@ sim_cq_forget(struct sim_cq *cq, const struct sim_qp *qp)
 			entry_at(cq, i)->qp = NULL;
 }
 
-/* Until now hardware could have read these buffers again, to retransmit. */
+/* For all that their owner knew until now, these buffers had yet to be read. */
 static void
-free_send_slots(struct sim_qp *qp, uint64_t position)
+compare_buffers(struct sim_qp *qp, uint64_t position)
 {
-	while (qp->sq.freed < position) {
-		if (sim_send_is_intact(qp, sim_send_at(qp, qp->sq.freed++)))
+	while (qp->sq.compared < position) {
+		if (sim_send_is_intact(qp, sim_send_at(qp, qp->sq.compared++)))
 			continue;
 		sim.stats.early_reuses++;
 		sim_qp_fault(qp, WEIR_STATUS_FATAL,
-			     "a send's buffer was reused before a completion covered it");
+			     "a send's buffer was reused before it was known to have arrived");
+	}
+}
+
+static void
+note_polled(struct sim_qp *qp, const struct sim_cqe *entry)
+{
+	if (entry->is_send) {
+		compare_buffers(qp, entry->position);
+		qp->sq.freed = entry->position;
+	} else {
+		compare_buffers(qp, entry->vouches);
+		qp->rq.seen = entry->position;
+		qp->rq.freed++;
 	}
 }
 
@@ -101,10 +116,8 @@ pop(struct sim_cq *cq)
 
 	/* Rewinding leaves most of a deep queue untouched, and so without pages. */
 	cq->head = --cq->count == 0 ? 0 : (cq->head + 1) % cq->base.depth;
-	if (entry.qp != NULL && entry.is_send)
-		free_send_slots(entry.qp, entry.position);
-	else if (entry.qp != NULL)
-		entry.qp->rq.freed++;
+	if (entry.qp != NULL)
+		note_polled(entry.qp, &entry);
 	return entry.wc;
 }
 

@@ -113,12 +113,3 @@ weir_sim_next_event(struct weir_dev *dev, struct weir_dev_event *event)
 
 	return sim_event_take(sim_dev(dev), event);
 }
-
-void
-weir_sim_tap(struct weir_qp *qp, weir_sim_tap_fn *tap, void *arg)
-{
-	SIM_LOCK_SCOPE();
-
-	sim_qp(qp)->tap = tap;
-	sim_qp(qp)->tap_arg = arg;
-}

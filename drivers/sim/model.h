@@ -69,7 +69,8 @@ struct sim_cqe {
 	struct weir_wc wc;
 	struct sim_qp *qp; /* NULL once destroyed. */
 	bool is_send;
-	uint64_t position; /* Of a send: the value of "freed" once this is polled. */
+	uint64_t position; /* The sender's "posted" just after the request; else 0. */
+	uint64_t vouches;  /* Of an arrival: as in the request. */
 };
 
 struct sim_cq {
@@ -84,6 +85,7 @@ struct sim_cq {
 struct sim_send {
 	struct weir_send_wr wr; /* With its own copy of the gather list and inline bytes. */
 	uint64_t length;
+	uint64_t vouches;      /* The QP's "seen" when it was posted. */
 	uint64_t due;	       /* Of its next attempt, and then of its acknowledgement. */
 	uint64_t give_up;      /* 0 until an attempt goes unanswered. */
 	uint32_t checksum;     /* Of what the peer was sent. */
@@ -109,6 +111,7 @@ struct sim_qp {
 		struct sim_send *slots;
 		struct weir_sge *sges;
 		uint8_t *inline_bytes;
+		uint64_t compared; /* With their checksums. */
 		uint64_t freed;
 		uint64_t acked;
 		uint64_t executed;
@@ -121,6 +124,7 @@ struct sim_qp {
 		uint64_t freed;
 		uint64_t used;
 		uint64_t posted;
+		uint64_t seen; /* The "position" of the latest arrival polled. */
 	} rq;
 
 	struct sim_qp *peer;
@@ -137,8 +141,6 @@ struct sim_qp {
 	struct sim_trigger refuse_send;
 	struct sim_trigger refuse_recv;
 	struct sim_trigger fail_send;
-	weir_sim_tap_fn *tap;
-	void *tap_arg;
 	struct weir_sim_qp_stats stats;
 };
 
@@ -219,7 +221,7 @@ struct weir_cq *sim_create_cq(struct weir_dev *dev, uint32_t depth);
 void sim_destroy_cq(struct weir_cq *cq);
 void sim_cq_forget(struct sim_cq *cq, const struct sim_qp *qp);
 void sim_complete_send(struct sim_qp *qp, enum weir_status status); /* The oldest unacked. */
-void sim_complete_recv(struct sim_qp *qp, struct weir_wc wc);	    /* The oldest unused. */
+void sim_complete_recv(struct sim_qp *qp, struct sim_cqe entry);    /* The oldest unused. */
 
 /* qp.c */
 struct weir_qp *sim_create_qp(struct weir_dev *dev, const struct weir_qp_conf *conf);

@@ -20,7 +20,7 @@ flush(struct sim_qp *qp)
 	while (qp->sq.acked < qp->sq.posted)
 		sim_complete_send(qp, WEIR_STATUS_FLUSHED);
 	while (qp->rq.used < qp->rq.posted)
-		sim_complete_recv(qp, (struct weir_wc){.status = WEIR_STATUS_FLUSHED});
+		sim_complete_recv(qp, (struct sim_cqe){.wc.status = WEIR_STATUS_FLUSHED});
 }
 
 void
@@ -143,7 +143,7 @@ enqueue_send(struct sim_qp *qp, const struct weir_send_wr *wr)
 	struct sim_dev *dev = sim_dev(qp->base.dev);
 	struct sim_send *send = sim_send_at(qp, qp->sq.posted);
 
-	*send = (struct sim_send){.wr = *wr, .length = request_length(wr)};
+	*send = (struct sim_send){.wr = *wr, .length = request_length(wr), .vouches = qp->rq.seen};
 	send->due = sim.now + sim_draw_delay(dev);
 	send->doom = injected_fault(qp, &qp->fail_send, dev->conf.fail_sends, WEIR_STATUS_FATAL);
 	keep_gather_list(qp, &send->wr);
@@ -154,8 +154,6 @@ enqueue_send(struct sim_qp *qp, const struct weir_send_wr *wr)
 	qp->stats.signalled_sends += (wr->flags & WEIR_WR_SIGNAL) != 0;
 	qp->stats.peak_send_slots_used =
 		RTE_MAX(qp->stats.peak_send_slots_used, qp->sq.posted - qp->sq.freed);
-	if (qp->tap != NULL)
-		qp->tap(wr, qp->tap_arg);
 }
 
 static uint16_t

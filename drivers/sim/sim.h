@@ -18,7 +18,7 @@ struct weir_sim_stats {
 	uint64_t full_posts;	/* Posts cut short by a full queue. */
 	uint64_t invalid_posts; /* Posts cut short by a request that the QP cannot take. */
 	uint64_t access_errors; /* Bad keys, ranges and rights, and receives too short. */
-	uint64_t early_reuses;	/* Send buffers changed before a completion covered them. */
+	uint64_t early_reuses;	/* Send buffers changed before they were known to have arrived. */
 
 	uint64_t injected_faults;
 	uint64_t retry_timeouts;
@@ -85,9 +85,5 @@ void weir_sim_remove(struct weir_dev *dev);
  */
 void weir_sim_divert_events(struct weir_dev *dev);
 bool weir_sim_next_event(struct weir_dev *dev, struct weir_dev_event *event);
-
-/* Sees each request that the send queue takes. It must not call into this driver. */
-typedef void weir_sim_tap_fn(const struct weir_send_wr *wr, void *arg);
-void weir_sim_tap(struct weir_qp *qp, weir_sim_tap_fn *tap, void *arg);
 
 #endif /* WEIR_SIM_H */

@@ -70,19 +70,23 @@ scatter(const struct sim_send *send, const uint8_t *from)
 static void
 complete_arrival(struct sim_qp *peer, const struct sim_send *send, enum weir_opcode opcode)
 {
-	struct weir_wc wc = {.opcode = opcode, .length = send->length};
+	struct sim_cqe entry = {
+		.wc = {.opcode = opcode, .length = send->length},
+		.position = peer->peer->sq.executed + 1,
+		.vouches = send->vouches,
+	};
 
 	if (send->wr.flags & WEIR_WR_IMM) {
-		wc.flags = WEIR_WR_IMM;
-		wc.imm = send->wr.imm;
+		entry.wc.flags = WEIR_WR_IMM;
+		entry.wc.imm = send->wr.imm;
 	}
-	sim_complete_recv(peer, wc);
+	sim_complete_recv(peer, entry);
 }
 
 static enum weir_status
 refuse_arrival(struct sim_qp *peer, enum weir_status status)
 {
-	sim_complete_recv(peer, (struct weir_wc){.status = status});
+	sim_complete_recv(peer, (struct sim_cqe){.wc.status = status});
 	return status == WEIR_STATUS_LENGTH ? status : WEIR_STATUS_REMOTE_ACCESS;
 }
 

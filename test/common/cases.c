@@ -13,7 +13,7 @@
 #include "base/text.h"
 #include "common/process.h"
 
-#define TIMEOUT_SECONDS 120
+#define TIMEOUT_SECONDS 60
 
 struct generated_test {
 	struct criterion_test test;
@@ -21,6 +21,8 @@ struct generated_test {
 	char path[160];
 	struct generated_test *next;
 };
+
+const char *test_variant = "";
 
 static struct test_case *cases;
 static struct generated_test *generated;
@@ -51,8 +53,7 @@ run_current_test(void)
 			continue;
 		target_enter(next);
 		target_passed = false;
-		test_case->body();
-		test_case->finish();
+		test_case->run(test_case->body);
 		target_passed = true;
 	}
 	test_process_check_leaks();
@@ -62,7 +63,8 @@ static void
 end_current_test(void)
 {
 	if (target != NULL && !target_passed)
-		cr_log_error("%s failed on target %s", criterion_current_test->name, target->name);
+		cr_log_error("%s failed on target %s%s", criterion_current_test->name, target->name,
+			     test_variant);
 	test_process_end();
 }
 

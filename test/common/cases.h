@@ -16,18 +16,21 @@ struct test_case {
 	const char *name;
 	const char *driver; /* The only one that it applies to, or NULL. */
 	void (*body)(void);
-	void (*finish)(void); /* Runs after the body, on each target. */
+	void (*run)(void (*body)(void)); /* On each target: the body within its fixture. */
 	struct test_case *next;
 };
 
+/* What a fixture adds to the target's name when a test fails. */
+extern const char *test_variant;
+
 void test_case_register(struct test_case *test_case);
 
-#define TEST_CASE(suite, name, driver, finish)                                                     \
+#define TEST_CASE(suite, name, driver, run)                                                        \
 	static void suite##_##name(void);                                                          \
 	RTE_INIT(suite##_##name##_register)                                                        \
 	{                                                                                          \
-		static struct test_case entry = {#suite,	 #name,	 driver,                   \
-						 suite##_##name, finish, NULL};                    \
+		static struct test_case entry = {                                                  \
+			#suite, #name, driver, suite##_##name, run, NULL};                         \
 		test_case_register(&entry);                                                        \
 	}                                                                                          \
 	static void suite##_##name(void)

@@ -12,6 +12,7 @@
 #include "sim/sim.h"
 
 #define POLL_BURST 8
+#define SETTLING_STEPS 300
 
 void (*ends_step_hook)(void);
 
@@ -164,6 +165,9 @@ ends_step(void)
 void
 ends_settle(void)
 {
+	/* On a busy machine the time alone may pass in one step. */
+	for (int i = 0; i < SETTLING_STEPS; i++)
+		ends_step();
 	STEP_FOR(ends_step(), target_settling_time());
 }
 

@@ -125,5 +125,5 @@ target_now(void)
 uint64_t
 target_settling_time(void)
 {
-	return target_is_sim() ? 3 * MS : 30 * MS;
+	return target_is_sim() ? 2 * MS : 10 * MS;
 }

@@ -14,7 +14,14 @@
 #include "common/end.h"
 #include "common/pattern.h"
 
-#define DRIVER_TEST(suite, name) TEST_CASE(suite, name, NULL, ends_close)
+static inline void
+driver_test_run(void (*body)(void))
+{
+	body();
+	ends_close();
+}
+
+#define DRIVER_TEST(suite, name) TEST_CASE(suite, name, NULL, driver_test_run)
 
 #define LARGEST (5 * MIB + 3)
 

@@ -153,23 +153,14 @@ SIM_TEST(hooks, diverted_events_pass_next_event_by)
 	CHECK(weir_sim_next_event(end->dev, &event) && event.type == WEIR_DEV_UNREACHABLE);
 }
 
-static void
-add_id(const struct weir_send_wr *wr, void *sum)
-{
-	*(uint64_t *)sum += wr->id;
-}
-
-SIM_TEST(hooks, tap_and_statistics_see_each_request)
+SIM_TEST(hooks, statistics_see_each_request)
 {
 	struct pair pair = pair_with("");
 	struct weir_sim_qp_stats stats;
-	uint64_t sum = 0;
 
-	weir_sim_tap(pair.a->qp, add_id, &sum);
 	CHECK_EQ(post_chain(pair.a, 5, WEIR_WR_INLINE), 5);
 	CHECK_EQ(post_chain(pair.a, 2, WEIR_WR_SIGNAL), 2);
 	stats = weir_sim_qp_stats(pair.a->qp);
-	CHECK_EQ(sum, 11);
 	CHECK(stats.sends == 7 && stats.inline_sends == 5 && stats.signalled_sends == 2);
 	CHECK(stats.doorbells == 2 && stats.send_slots_used == 7);
 	CHECK(weir_sim_stats().qps == 2 && weir_sim_stats().cqs == 4);

@@ -53,6 +53,23 @@ SIM_TEST(strict, buffer_reused_after_arrival_but_before_its_completion_is_caught
 	CHECK_EQ(weir_sim_stats().early_reuses, 1);
 }
 
+SIM_TEST(strict, buffer_may_be_reused_once_the_peer_has_answered_it)
+{
+	struct pair pair = pair_with("");
+	struct weir_sge sge = end_sge(pair.a, 0, 100);
+
+	end_recv(pair.b, 1, 0, 100);
+	end_post(pair.a, unsignalled_send(2, &sge));
+	inbox_expect(&pair.b->recvs, 1, WEIR_STATUS_OK);
+	end_recv(pair.a, 3, 100, 1);
+	end_send(pair.b, 4, 0, 0);
+	inbox_expect(&pair.a->recvs, 3, WEIR_STATUS_OK);
+	pair.a->memory[99] ^= 1;
+	end_post(pair.a, send_wr(5, WEIR_OP_WRITE, NULL));
+	inbox_expect(&pair.a->sends, 5, WEIR_STATUS_OK);
+	CHECK_EQ(weir_sim_stats().early_reuses, 0);
+}
+
 SIM_TEST(strict, unsignalled_sends_hold_their_slots_for_ever)
 {
 	struct pair pair = pair_with("");

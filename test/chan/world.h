@@ -1,0 +1,141 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef TEST_WORLD_H
+#define TEST_WORLD_H
+
+/*
+ * The channel suite's fixture: pollers that one thread polls in turn. Each test
+ * runs with whole pollers and then with split ones. Every event is checked against
+ * the rules of weir.h, and at the end every resource must be back.
+ */
+
+#include <errno.h>
+#include <string.h>
+
+#include <rte_errno.h>
+#include <rte_mbuf.h>
+
+#include "common/cases.h"
+#include "common/end.h"
+#include "sim/sim.h"
+
+#define CHAN_TEST(suite, name) TEST_CASE(suite, name, NULL, world_run)
+#define CHAN_TEST_ON_SIM(suite, name) TEST_CASE(suite, name, "sim", world_run)
+
+/* Nodes have these unless told otherwise, and no keepalive or window shrinking. */
+#define FRAME (2 * KIB)
+#define MAX_MESSAGE (256 * KIB)
+
+#define CONTROL_RESERVE 3
+
+/* Options that make each message one frame, in a window that never changes. */
+#define FIXED_WINDOW(frames) "pack_max=0,window_min=" #frames ",window_max=" #frames
+
+#define EVENT_TYPES (WEIR_EVENT_LISTENER_FAILED + 1)
+#define LENGTHS_KEPT 8192
+
+/* A poller, or a split pair. */
+struct node {
+	struct weir_poller *poller;
+	struct weir_poller *tx_poller; /* The same, unless split. */
+	struct weir_listener *listener;
+	struct uri uri;
+	bool frozen; /* It is not polled. */
+	uint16_t max_events;
+	uint32_t listener_failures;
+	struct probe *arrival; /* The latest channel from its listener, until claimed. */
+	struct node *next;
+};
+
+/* One end of a channel, and what has happened to it. It is the channel's context. */
+struct probe {
+	struct weir_chan *chan;
+	struct node *node;
+	struct probe *peer;
+	uint32_t events[EVENT_TYPES];
+	int status;
+	uint64_t discarded;
+	bool released;
+	void (*on_event)(struct probe *probe, const struct weir_event *event);
+
+	/* For traffic.h. */
+	uint32_t salt;
+	uint32_t min_length;
+	uint32_t max_length;
+	uint32_t sent;
+	uint32_t received;
+	int tx_error; /* Why the latest offer fell short. */
+	uint32_t lengths[LENGTHS_KEPT];
+
+	struct probe *next;
+};
+
+struct link {
+	struct probe *a; /* The connector. */
+	struct probe *b;
+};
+
+extern struct world {
+	bool split;
+	bool hurried;		/* Simulated time passes fast, for tests of timeouts. */
+	bool device_may_object; /* A misbehaving peer is going to raise sim's counts of mistakes. */
+} world;
+
+void world_run(void (*body)(void));
+
+#define step ends_step
+#define settle ends_settle
+#define WAIT ENDS_WAIT
+
+/* Polls for that long, in a hurry. */
+void pass_time(uint64_t ns);
+
+/* Options go on top of the suite's and the target's. */
+struct node *node_create(const char *options); /* With no device yet. */
+int node_open_dev(struct node *node, const char *options);
+struct node *node_open_with(const char *options, const char *dev_options);
+struct node *node_open(const char *options);
+
+void node_poll(struct node *node);
+void node_listen(struct node *node, const char *options); /* At node->uri, fresh if empty. */
+void node_unlisten(struct node *node);
+void node_destroy(struct node *node);
+struct probe *node_await_arrival(struct node *node);
+struct weir_dev *node_dev(const struct node *node);
+uint64_t node_get(const struct node *node, const char *key);
+
+/* NULL if weir_connect() fails. */
+struct probe *probe_connect(struct node *node, const struct uri *uri, const char *options);
+void probe_release(struct probe *probe);
+uint64_t probe_get(const struct probe *probe, const char *key);
+const char *probe_text(const struct probe *probe, const char *key); /* Until the next call. */
+struct weir_qp *probe_qp(const struct probe *probe);
+void probe_set_quirks(const struct probe *probe, uint32_t quirks);
+
+static inline bool
+probe_is_closed(const struct probe *probe)
+{
+	return probe->events[WEIR_EVENT_CLOSED] != 0;
+}
+
+void probe_await_writable(struct probe *probe);
+
+#define EXPECT_CLOSED(probe, expected)                                                             \
+	do {                                                                                       \
+		WAIT(probe_is_closed(probe));                                                      \
+		if ((probe)->status != (expected))                                                 \
+			cr_assert_fail("closed with %d (%s), not %s", (probe)->status,             \
+				       weir_chan_reason((probe)->chan), #expected);                \
+	} while (0)
+
+/* Each returns once both ends are writable. */
+struct link link_up(struct probe *a, struct probe *b);
+struct link link_between(struct node *a, struct node *b);
+struct link link_open_with(const char *options, const char *dev_options); /* On two new nodes. */
+struct link link_open(const char *options);
+
+/* Closes "a", and waits for a clean end of both. */
+void link_close(struct link link);
+void link_release(struct link link);
+
+#endif /* TEST_WORLD_H */
