@@ -181,20 +181,6 @@ on_connected(struct server *server, struct weir_chan *chan)
 		session_stop(session);
 }
 
-/* The context is missing from events that the same poll gave as CONNECTED. */
-static struct session *
-session_of(struct server *server, const struct weir_event *event)
-{
-	struct session *session = event->context;
-
-	if (likely(session != NULL))
-		return session;
-	LIST_FOREACH(session, &server->sessions, link)
-		if (session->chan == event->chan)
-			break;
-	return session;
-}
-
 static void
 on_session_event(struct server *server, struct session *session, const struct weir_event *event)
 {
@@ -214,23 +200,17 @@ on_session_event(struct server *server, struct session *session, const struct we
 static void
 on_event(struct server *server, const struct weir_event *event)
 {
-	struct session *session;
-
 	if (event->type == WEIR_EVENT_CONNECTED) {
 		on_connected(server, event->chan);
-		return;
-	}
-	if (event->type == WEIR_EVENT_LISTENER_FAILED) {
+	} else if (event->type == WEIR_EVENT_LISTENER_FAILED) {
 		app_log("the device behind %s was removed", server->settings->uri);
 		server->failed = true;
 		stop(server);
-		return;
-	}
-	session = session_of(server, event);
-	if (session != NULL)
-		on_session_event(server, session, event);
-	else if (event->type == WEIR_EVENT_CLOSED)
+	} else if (event->context != NULL) {
+		on_session_event(server, event->context, event);
+	} else if (event->type == WEIR_EVENT_CLOSED) {
 		weir_release(event->chan);
+	}
 }
 
 /* No event tells that the send pool has buffers again. */
