@@ -85,12 +85,11 @@ CHAN_TEST(close, abort_amid_a_large_message_delivers_none_of_it)
 
 CHAN_TEST(close, clean_at_one_end_means_that_the_other_got_everything)
 {
-	struct node *a = node_open("window_max=2");
-	struct node *b = node_open("window_max=2");
+	struct link standing = link_open("window_max=2");
 
 	/* An abort cuts in at each step of the close in turn. */
 	for (int steps = 0; steps < 60; steps++) {
-		struct link link = link_between(a, b);
+		struct link link = link_between(standing.a->node, standing.b->node);
 
 		set_lengths(link.a, 600, 600);
 		send_all(link.a, 4);
@@ -137,11 +136,10 @@ CHAN_TEST(close, with_a_mebibyte_unsent_to_a_vanished_peer_ends_within_linger)
 
 CHAN_TEST(close, at_both_ends_at_once_is_clean_and_waits_out_no_timeout)
 {
-	struct node *a = node_open("");
-	struct node *b = node_open("");
+	struct link standing = link_open("");
 
 	for (int round = 0; round < 300; round++) {
-		struct link link = link_between(a, b);
+		struct link link = link_between(standing.a->node, standing.b->node);
 
 		offer(link.a, round % 3);
 		offer(link.b, round % 2);

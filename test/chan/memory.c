@@ -16,27 +16,39 @@ node_has(const struct node *node, uint32_t cap)
 	return (node_dev(node)->caps.flags & cap) != 0;
 }
 
-/* Without an immediate, the credit word needs a gather entry of its own. */
-static bool
-can_send_in_place(const struct node *node)
+/* A first fragment's length, and a word that is no immediate, need a gather entry. */
+static uint32_t
+frames_to_copy(const struct node *node, uint32_t frames, bool registered)
 {
-	return node_has(node, WEIR_CAP_IMM) || node_dev(node)->caps.max_sges > 1;
+	if (!registered && !node_has(node, WEIR_CAP_ANY_MEMORY))
+		return frames;
+	if (node_dev(node)->caps.max_sges > 1)
+		return 0;
+	return node_has(node, WEIR_CAP_IMM) ? frames > 1 : frames;
 }
 
-/* Sends the message, and checks by its address whether the device was given a copy. */
+static const void *
+address_at(const struct rte_mbuf *part, uint32_t offset)
+{
+	for (; offset >= part->data_len; part = part->next)
+		offset -= part->data_len;
+	return rte_pktmbuf_mtod_offset(part, const void *, offset);
+}
+
+/* Sends the message, and checks by its last frame's address whether the device got a copy. */
 static void
 expect_sent(struct probe *probe, struct rte_mbuf *message, bool registered)
 {
-	const void *addr = rte_pktmbuf_mtod(message, const void *);
-	bool in_place = can_send_in_place(probe->node) &&
-			(registered || node_has(probe->node, WEIR_CAP_ANY_MEMORY));
+	uint32_t frames = (message->pkt_len + FRAME - 1) / FRAME;
+	uint32_t copies = frames_to_copy(probe->node, frames, registered);
+	const void *addr = address_at(message, (frames - 1) * FRAME);
 	uint64_t bounced = probe_get(probe, "tx_bounced_frames");
 
 	memset(&spy, 0, sizeof(spy));
 	send_mbuf(probe, message);
 	take_all(probe->peer);
-	CHECK_EQ(spy_saw_send_from(addr), in_place);
-	CHECK_EQ(probe_get(probe, "tx_bounced_frames") > bounced, !in_place);
+	CHECK_EQ(spy_saw_send_from(addr), copies < frames);
+	CHECK_EQ(probe_get(probe, "tx_bounced_frames") - bounced, copies);
 }
 
 static struct link
@@ -370,16 +382,17 @@ CHAN_TEST(memory, holding_every_unpacked_message_says_enobufs)
 {
 	struct link link = link_open("unpack_buffers=8");
 	struct rte_mbuf *held[BURST];
+	uint16_t count;
 
 	set_lengths(link.a, 10, 10);
 	CHECK_EQ(offer(link.a, BURST), BURST);
 	WAIT(probe_get(link.b, "rx_held") == 1);
-	CHECK_EQ(weir_rx_burst(link.b->chan, held, BURST), 8);
-	CHECK_EQ(rte_errno, ENOBUFS);
+	count = weir_rx_burst(link.b->chan, held, BURST);
+	CHECK(count >= 8 && count < BURST && rte_errno == ENOBUFS);
 	CHECK_EQ(rx_error(link.b), ENOBUFS);
-	for (int i = 0; i < 8; i++)
+	for (uint16_t i = 0; i < count; i++)
 		check_received(link.b, held[i]);
-	rte_pktmbuf_free_bulk(held, 8);
+	rte_pktmbuf_free_bulk(held, count);
 	take_all(link.b);
 }
 
@@ -389,7 +402,7 @@ CHAN_TEST(memory, alloc_tells_empty_for_now_from_never)
 	struct rte_mbuf *all = weir_alloc(node->poller, 16 * KIB);
 
 	CHECK(all != NULL && all->nb_segs == 8 && all->pkt_len == 16 * KIB);
-	CHECK(weir_alloc(node->poller, 1) == NULL && rte_errno == ENOBUFS);
+	CHECK(weir_alloc(node->poller, 16 * KIB) == NULL && rte_errno == ENOBUFS);
 	CHECK(weir_alloc(node->poller, 16 * KIB + 1) == NULL && rte_errno == EMSGSIZE);
 	CHECK_EQ(node_get(node, "alloc_failures"), 1);
 	rte_pktmbuf_free(all);

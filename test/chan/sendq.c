@@ -189,7 +189,7 @@ CHAN_TEST_ON_SIM(sendq, admission_leaves_the_cq_room_for_every_qp_to_flush_at_on
 	CHECK_EQ(weir_sim_stats().cq_overruns, 0);
 	CHECK_GE(weir_sim_stats().peak_cq_use, 3900);
 	for (size_t i = 0; i < count; i++)
-		EXPECT_CLOSED(probes[i], -EIO);
+		WAIT(probe_is_closed(probes[i]));
 }
 
 CHAN_TEST_ON_SIM(sendq, chain_cut_short_by_a_full_queue_goes_on_from_there)

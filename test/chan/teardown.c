@@ -153,6 +153,15 @@ CHAN_TEST_ON_SIM(teardown, error_completion_amid_a_transfer_spares_the_other_cha
 	expect_failure_stays_local(fail_by_completion, -EIO);
 }
 
+CHAN_TEST_ON_SIM(teardown, fault_is_reported_with_its_cause_though_the_flush_comes_first)
+{
+	struct link link = link_open_with("", "delay=1ms,tick=5us");
+
+	weir_sim_fail_qp(probe_qp(link.a), WEIR_STATUS_FATAL);
+	EXPECT_CLOSED(link.a, -EIO);
+	EXPECT_CLOSED(link.b, -ECONNRESET);
+}
+
 CHAN_TEST_ON_SIM(teardown, device_removal_fails_each_channel_and_listener_once)
 {
 	struct link links[3] = {link_open("")};

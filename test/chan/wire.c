@@ -64,13 +64,12 @@ CHAN_TEST_ON_SIM(wire, credit_word_is_in_network_order_both_ways)
 	frame = mock_expect(&mock, MOCK_WHOLE);
 	CHECK_EQ(frame.had_imm, mock.use_imm);
 	CHECK_BYTES(frame.word, 0x00, 0xf9, 0xff, 0xfd);
-	mock_send(&mock, MOCK_WHOLE, "abc", 3);
-	expect_message(probe, "abc", 3);
+	for (int i = 0; i < 3; i++)
+		mock_send(&mock, MOCK_WHOLE, "abc", 3);
+	WAIT(probe_get(probe, "rx_held") == 3);
 	CHECK_EQ(probe_get(probe, "tx_credit"), MOCK_WINDOW);
-	mock_send(&mock, MOCK_WHOLE, "", 0);
-	mock_send(&mock, MOCK_WHOLE, "", 0);
-	expect_message(probe, "", 0);
-	expect_message(probe, "", 0);
+	for (int i = 0; i < 3; i++)
+		expect_message(probe, "abc", 3);
 	CHECK_BYTES(mock_expect(&mock, MOCK_UPDATE).word, 0x08, 0xf9, 0x00, 0x00);
 }
 
