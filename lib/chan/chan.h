@@ -106,6 +106,7 @@ struct weir_chan {
 	uint32_t retry_ms;
 	struct weir_timer deadline; /* For the handshake, and then for the drain. */
 	struct weir_timer retry;
+	struct weir_timer grace; /* Runs while a flush has no known cause. */
 
 	/* One job at a time goes to the control thread, and comes back. */
 	struct weir_mail job;

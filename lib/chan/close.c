@@ -11,6 +11,9 @@
 
 #include "chan/chan.h"
 
+/* How long a flush waits for the device event that tells its cause. */
+#define CAUSE_GRACE_MS 10
+
 void
 chan_set_cause(struct weir_chan *chan, enum chan_rank rank, int error, const char *format, ...)
 {
@@ -37,6 +40,12 @@ chan_end(struct weir_chan *chan)
 	weir_stage_schedule(&chan->rx.stage);
 }
 
+static void
+chan_on_grace_over(struct weir_timer *timer)
+{
+	weir_stage_schedule(&container_of(timer, struct weir_chan, grace)->rx.stage);
+}
+
 void
 chan_fail_on_status(struct weir_chan *chan, enum weir_status status, const char *detail)
 {
@@ -53,6 +62,13 @@ chan_fail_on_status(struct weir_chan *chan, enum weir_status status, const char 
 	};
 	bool vague = status == WEIR_STATUS_OK || status == WEIR_STATUS_FLUSHED;
 
+	if (status != WEIR_STATUS_FLUSHED && weir_timer_is_armed(&chan->grace)) {
+		weir_timer_cancel(&chan->grace);
+		chan_on_grace_over(&chan->grace);
+	} else if (status == WEIR_STATUS_FLUSHED && chan->state < CHAN_ENDING) {
+		weir_timer_arm(&chan->poller->wheel, &chan->grace, CAUSE_GRACE_MS,
+			       chan_on_grace_over);
+	}
 	chan->rnr |= status == WEIR_STATUS_RNR;
 	chan_set_cause(chan, vague ? CHAN_CAUSE_VAGUE : CHAN_CAUSE_KNOWN, errors[status], "%s%s%s",
 		       vague ? "the peer ended the connection without a clean close"
@@ -152,7 +168,7 @@ chan_disconnect(struct weir_chan *chan)
 static bool
 chan_has_drained(const struct weir_chan *chan)
 {
-	return (!chan->tx_started || chan->tx_drained) &&
+	return (!chan->tx_started || chan->tx_drained) && !weir_timer_is_armed(&chan->grace) &&
 	       (chan_rx_posted(&chan->rx) == 0 || !weir_timer_is_armed(&chan->deadline));
 }
 

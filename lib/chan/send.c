@@ -251,10 +251,11 @@ message_check(const struct chan_tx *tx, const struct rte_mbuf *message)
 	uint32_t segments = 0;
 
 	if (message->pkt_len > tx->terms.max_message)
-		return -weir_fail(EMSGSIZE,
-				  "a message of %u bytes is over the peer's limit of %u, which "
-				  "follows from its max_message and memory",
-				  message->pkt_len, tx->terms.max_message);
+		return -weir_fail(
+			EMSGSIZE,
+			"a message of %u bytes is over the peer's limit of %u, which "
+			"follows from its max_message and memory, and the smaller frame_size",
+			message->pkt_len, tx->terms.max_message);
 	for (const struct rte_mbuf *segment = message;
 	     segment != NULL && segments <= message->nb_segs; segment = segment->next, segments++)
 		length += segment->data_len;

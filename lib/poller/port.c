@@ -146,9 +146,12 @@ port_find(const struct weir_poller *poller, const struct weir_driver *driver)
 struct weir_port *
 weir_port_get(struct weir_poller *poller, const struct weir_driver *driver)
 {
-	struct weir_port *port = port_find(poller, driver);
+	struct weir_port *port;
 
-	if (port != NULL || weir_poller_check_home(poller) < 0)
+	if (weir_poller_check_home(poller) < 0)
+		return NULL;
+	port = port_find(poller, driver);
+	if (port != NULL)
 		return port;
 	weir_control_lock();
 	port = port_find(poller, driver);
