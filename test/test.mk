@@ -2,8 +2,8 @@
 # The test targets. doc/testing.md says what each covers. They run one after
 # another, because busy-polling programs need a CPU each.
 
-.PHONY: test test-unit test-full bench
-.PHONY: test-suites test-asan test-tsan test-stress test-model test-python
+.PHONY: test test-unit test-full bench reference
+.PHONY: test-suites test-asan test-tsan test-stress test-model test-python test-doc
 
 PYTHON ?= /usr/bin/python3
 
@@ -26,9 +26,12 @@ $(OUT)/test/stress: $(call objects,test/stress/*.c test/common/pattern.c) $(LIB_
 $(OUT)/test/probe: $(OUT)/obj/test/bench/probe.o
 	$(call link)
 
+$(OUT)/test/reference: $(OUT)/obj/test/doc/reference.o $(OUT)/lib/libweir.a
+	$(call link)
+
 test:
 	@config/packages install build test
-	@$(MAKE) $(JOBS) all test-suites
+	@$(MAKE) $(JOBS) all test-doc test-suites
 	@$(MAKE) test-asan
 	@$(MAKE) test-tsan
 	@$(MAKE) test-model
@@ -65,6 +68,12 @@ test-model:
 test-python: all
 	@WEIR_BUILD=$(OUT) $(PYTHON) -B -m pytest -q -p no:cacheprovider -m '$(PYTEST_MARKS)' \
 		test/e2e test/bench
+
+test-doc: $(OUT)/test/reference
+	@$< | diff -u doc/reference.md - || { echo "Run 'make reference'." >&2; exit 1; }
+
+reference: $(OUT)/test/reference
+	$< >doc/reference.md
 
 bench:
 	@config/packages install build bench
