@@ -88,7 +88,7 @@ struct sim_send {
 	uint64_t vouches;      /* The QP's "seen" when it was posted. */
 	uint64_t due;	       /* Of its next attempt, and then of its acknowledgement. */
 	uint64_t give_up;      /* 0 until an attempt goes unanswered. */
-	uint32_t checksum;     /* Of what the peer was sent. */
+	uint64_t checksum;     /* Of what the peer was sent. */
 	bool may_be_reread;    /* The checksum is valid. */
 	uint8_t rnr_retries;   /* Used so far. */
 	enum weir_status doom; /* An injected failure, or OK. */

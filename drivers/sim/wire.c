@@ -8,8 +8,6 @@
 
 #include <string.h>
 
-#include <rte_hash_crc.h>
-
 #include "model.h"
 
 static void *
@@ -31,13 +29,29 @@ local_buffers_allowed(struct sim_qp *qp, const struct sim_send *send)
 	return true;
 }
 
-static uint32_t
+/* Each step is one-to-one, so a change within one word always shows. */
+static uint64_t
+checksum_add(uint64_t sum, const uint8_t *bytes, uint32_t length)
+{
+	const uint64_t odd = UINT64_C(0x9e3779b97f4a7c15);
+	uint64_t word;
+
+	for (; length >= sizeof(word); bytes += sizeof(word), length -= sizeof(word)) {
+		memcpy(&word, bytes, sizeof(word));
+		sum = (sum ^ sum >> 32 ^ word) * odd;
+	}
+	while (length-- > 0)
+		sum = (sum ^ *bytes++) * odd;
+	return sum;
+}
+
+static uint64_t
 checksum(const struct sim_send *send)
 {
-	uint32_t sum = 0;
+	uint64_t sum = 0;
 
 	for (uint16_t i = 0; i < send->wr.nb_sges; i++)
-		sum = rte_hash_crc(send->wr.sges[i].addr, send->wr.sges[i].length, sum);
+		sum = checksum_add(sum, send->wr.sges[i].addr, send->wr.sges[i].length);
 	return sum;
 }
 

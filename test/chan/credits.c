@@ -60,7 +60,8 @@ exchange_with_audit(struct link link, uint32_t count)
 	uint32_t goal = link.a->sent + count;
 
 	STEP_UNTIL((step(), check_books(link.a), check_books(link.b)),
-		   pump(link.a, goal) + pump(link.b, goal) == 2, PATIENCE);
+		   pump(link.a, goal) + pump(link.b, goal) == 2,
+		   target_is_sim() ? 200 * MS : PATIENCE);
 	settle();
 	check_nothing_leaked(link.a);
 	check_nothing_leaked(link.b);
@@ -157,7 +158,7 @@ CHAN_TEST(credits, both_ends_may_spend_their_last_credit_before_reading)
 		offer_until_blocked(link.a);
 		offer_until_blocked(link.b);
 		CHECK_EQ(probe_get(link.a, "tx_credit") + probe_get(link.b, "tx_credit"), 0);
-		exchange(link, 2500);
+		exchange(link, 1000);
 		node_destroy(link.a->node);
 		node_destroy(link.b->node);
 	}

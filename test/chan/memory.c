@@ -272,10 +272,10 @@ expect_shared_chain_untouched(struct link *links, size_t count, uint32_t length)
 	struct rte_mbuf *chain = alloc_message(links[0].a, length);
 	uint8_t *buffer = chain->buf_addr;
 	uint8_t buffer_before[2 * FRAME];
-	struct rte_mbuf before;
+	uint8_t mbuf_before[sizeof(*chain)];
 
 	message_fill(chain, length);
-	before = *chain;
+	memcpy(mbuf_before, chain, sizeof(mbuf_before));
 	memcpy(buffer_before, buffer, chain->buf_len);
 	for (size_t i = 0; i < count; i++) {
 		rte_pktmbuf_refcnt_update(chain, 1);
@@ -289,7 +289,8 @@ expect_shared_chain_untouched(struct link *links, size_t count, uint32_t length)
 		rte_pktmbuf_free(copy);
 	}
 	WAIT(chain_has_references(chain, 1));
-	CHECK(memcmp(&before, chain, sizeof(before)) == 0 && message_matches(chain, length));
+	CHECK(memcmp(mbuf_before, (const uint8_t *)chain, sizeof(mbuf_before)) == 0 &&
+	      message_matches(chain, length));
 	CHECK_EQ(memcmp(buffer_before, buffer, chain->buf_len), 0);
 	rte_pktmbuf_free(chain);
 }

@@ -107,12 +107,15 @@ CHAN_TEST(teardown, buffers_in_flight_to_many_dead_peers_all_come_back)
 static void
 expect_failure_stays_local(void (*fail)(struct link link), int status)
 {
-	struct link links[NEIGHBOURS] = {link_open("")};
-	struct probe *failing = links[0].a;
+	struct link links[NEIGHBOURS];
+	struct node *a = node_open("");
+	struct node *b = node_open("");
+	struct probe *failing;
 	uint64_t frames;
 
-	for (size_t i = 1; i < NEIGHBOURS; i++)
-		links[i] = link_between(failing->node, links[0].b->node);
+	for (size_t i = 0; i < NEIGHBOURS; i++)
+		links[i] = link_between(a, b);
+	failing = links[0].a;
 	for (size_t i = 0; i < NEIGHBOURS; i++) {
 		set_lengths(links[i].a, 0, 4 * FRAME);
 		offer(links[i].a, 40);
@@ -164,11 +167,12 @@ CHAN_TEST_ON_SIM(teardown, fault_is_reported_with_its_cause_though_the_flush_com
 
 CHAN_TEST_ON_SIM(teardown, device_removal_fails_each_channel_and_listener_once)
 {
-	struct link links[3] = {link_open("")};
-	struct node *node = links[0].b->node;
+	struct node *peer = node_open("");
+	struct node *node = node_open("");
+	struct link links[3];
 
-	for (size_t i = 1; i < RTE_DIM(links); i++)
-		links[i] = link_between(links[0].a->node, node);
+	for (size_t i = 0; i < RTE_DIM(links); i++)
+		links[i] = link_between(peer, node);
 	offer_until_blocked(links[1].a);
 	CHECK_EQ(offer(links[2].b, 40), 40);
 	weir_sim_remove(node_dev(node));
@@ -179,7 +183,7 @@ CHAN_TEST_ON_SIM(teardown, device_removal_fails_each_channel_and_listener_once)
 	CHECK_EQ(node->listener_failures, 1);
 	node_unlisten(node);
 	CHECK_EQ(node_open_dev(node, ""), 0);
-	exchange(link_between(links[0].a->node, node), 20);
+	exchange(link_between(peer, node), 20);
 }
 
 CHAN_TEST_ON_SIM(teardown, random_faults_never_corrupt_leak_or_pass_for_a_clean_close)

@@ -111,7 +111,7 @@ expect_messages_from_mock(struct mock *mock, struct probe *probe)
 
 	pattern_fill(whole, sizeof(whole), 9, 0);
 	memcpy(first, whole, KIB);
-	memcpy(first + KIB, "\0\0\4\5", 4);
+	memcpy(first + KIB, (const uint8_t[]){0, 0, 4, 5}, 4);
 	mock_send(mock, MOCK_FIRST, first, sizeof(first));
 	mock_send(mock, MOCK_NEXT, whole + KIB, 5);
 	expect_message(probe, whole, sizeof(whole));
