@@ -3,6 +3,8 @@
 # Each check is also a target of its own, as is tidy/FILE.c for one file.
 
 PYTHON ?= /usr/bin/python3
+# How far the analyser explores each function. Its default, 225000, takes several times as long.
+TIDY_NODES ?= 40000
 
 # Found without git, so that a release archive can be checked too.
 SOURCE_DIRS = $(wildcard .ci apps config doc drivers lib test usertools)
@@ -58,4 +60,4 @@ tidy/test/%: PART_CFLAGS = $(TEST_CFLAGS)
 tidy/%: % FORCE
 	@echo "  clang-tidy $<"
 	@clang-tidy --quiet $< -- $(BASE_CFLAGS) $(PART_CFLAGS) -DRTE_ENABLE_ASSERT \
-		-fno-caret-diagnostics
+		-fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES)
