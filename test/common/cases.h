@@ -7,6 +7,8 @@
  * Tests that run on every selected target. Each becomes one Criterion test per
  * driver, "suite/name@driver", which takes that driver's targets in turn: starting
  * EAL costs more than most tests do. A test must leave nothing behind.
+ *
+ * With WEIR_TEST_BATCH=1, a whole suite shares a process, as "suite/all@driver".
  */
 
 #include "common/target.h"
