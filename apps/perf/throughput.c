@@ -18,6 +18,9 @@
 /* Writing further ahead than this only pushes buffers out of the cache. */
 #define BATCH_BYTES_MAX (512u << 10)
 
+/* Few enough messages of this size fit in the queues for a 16-bit reference count. */
+#define SHARED_SIZE_MIN (256u << 10)
+
 /* A turn ends in a poll after this many messages, or as soon as a burst is cut short. */
 #define MESSAGES_PER_TURN 256
 
@@ -28,9 +31,42 @@ struct batch {
 	unsigned int capacity;
 	unsigned int next; /* Messages from here up to "count" have not been taken yet. */
 	unsigned int count;
-	uint64_t unwritten; /* What is left of --count. */
+	uint64_t unwritten;    /* What is left of --count. */
+	struct rte_mbuf *body; /* The segments after the first, if messages share them. */
+	uint16_t segments;
+	uint16_t head_length;
 	struct rte_mbuf *messages[PERF_BURST_MAX];
 };
+
+/*
+ * Without --verify only the sequence number differs between messages, so large ones
+ * share all but their first segment, as other benchmarks send one buffer again and again.
+ */
+static struct rte_mbuf *
+allocate_chain(struct client *client, struct batch *batch)
+{
+	uint32_t size = client->test.size;
+	struct rte_mbuf *message;
+
+	if (batch->body == NULL) {
+		message = weir_alloc(client->poller, size);
+		if (message == NULL || message->next == NULL || client->test.verify ||
+		    size < SHARED_SIZE_MIN)
+			return message;
+		batch->body = message->next;
+		batch->segments = message->nb_segs;
+		batch->head_length = message->data_len;
+	} else {
+		message = weir_alloc(client->poller, batch->head_length);
+		if (message == NULL)
+			return NULL;
+		message->next = batch->body;
+		message->nb_segs = batch->segments;
+		message->pkt_len = size;
+	}
+	rte_pktmbuf_refcnt_update(batch->body, 1);
+	return message;
+}
 
 static unsigned int
 allocate(struct client *client, struct batch *batch, unsigned int wanted)
@@ -47,8 +83,7 @@ allocate(struct client *client, struct batch *batch, unsigned int wanted)
 		return count;
 	}
 	/* Chains, or a pool too low for a whole batch. */
-	while (count < wanted &&
-	       (batch->messages[count] = weir_alloc(client->poller, size)) != NULL)
+	while (count < wanted && (batch->messages[count] = allocate_chain(client, batch)) != NULL)
 		count++;
 	if (count < wanted)
 		client_check_refusal(client);
@@ -144,4 +179,5 @@ throughput_run(struct client *client)
 		client_poll(client);
 	} while (client_continues(client, sent, rte_rdtsc()));
 	rte_pktmbuf_free_bulk(&batch.messages[batch.next], batch.count - batch.next);
+	rte_pktmbuf_free(batch.body);
 }

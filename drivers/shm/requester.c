@@ -5,7 +5,7 @@
  * later if the ring is full, and completes once it has been copied.
  */
 
-#include "base/copy.h"
+#include "copy.h"
 #include "shm.h"
 
 /* What one QP may copy in a turn before the next QP of the link gets its own. */
@@ -72,7 +72,7 @@ sges_copy(const struct weir_sge *sge, uint32_t offset, uint8_t *bytes, uint32_t 
 		if (into_list)
 			memcpy(RTE_PTR_ADD(sge->addr, offset), bytes, run);
 		else
-			memcpy(bytes, RTE_PTR_ADD(sge->addr, offset), run);
+			shm_copy(bytes, RTE_PTR_ADD(sge->addr, offset), run);
 		bytes += run;
 		length -= run;
 		offset = 0;
@@ -107,7 +107,7 @@ send_now(struct shm_qp *qp, struct shm_link *link, const struct weir_send_wr *wr
 		return false;
 	to = record->payload;
 	for (uint16_t i = 0; i < wr->nb_sges; to += wr->sges[i++].length)
-		weir_copy(to, wr->sges[i].addr, wr->sges[i].length);
+		shm_copy(to, wr->sges[i].addr, wr->sges[i].length);
 	shm_writer_commit(&link->requester.requests, record,
 			  request_header(qp, WEIR_OP_SEND, wr->flags, wr->imm, length));
 	return true;

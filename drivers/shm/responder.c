@@ -2,7 +2,7 @@
 
 /* The receiving half of a QP: carrying out the peer's requests, which happens in the poll. */
 
-#include "base/copy.h"
+#include "copy.h"
 #include "shm.h"
 
 /* Idle turns between two looks for garbage. */
@@ -97,7 +97,7 @@ execute_send(struct shm_qp *qp, struct shm_header header, const uint8_t *payload
 	if (unlikely(end > recv->sge.length))
 		return qp_refuse(qp, WEIR_STATUS_LENGTH);
 	if (likely(header.length > 0))
-		weir_copy(RTE_PTR_ADD(recv->sge.addr, offset), payload, header.length);
+		shm_copy(RTE_PTR_ADD(recv->sge.addr, offset), payload, header.length);
 	if (unlikely(header.flags & SHM_RECORD_MORE)) {
 		qp->responder.offset = end;
 		return OUTCOME_DONE;
@@ -282,6 +282,8 @@ shm_cq_poll(struct weir_cq *base, struct weir_wc *wcs, uint16_t max)
 	TAILQ_FOREACH(link, &cq->responders, responder.link) {
 		const struct shm_record *record = shm_reader_peek(&link->responder.requests);
 
+		if (record == NULL)
+			shm_reader_warm(&link->responder.requests);
 		if (record == NULL || count == max)
 			continue;
 		count += link_respond(link, record, wcs + count, max - count);

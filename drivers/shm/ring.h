@@ -125,12 +125,19 @@ shm_reader_peek(const struct shm_reader *reader)
 	return record;
 }
 
+/* While waiting, so that a record's second line crosses with its first and not after it. */
+static inline void
+shm_reader_warm(const struct shm_reader *reader)
+{
+	__builtin_prefetch(reader->base + (reader->position & reader->mask) + SHM_LINE);
+}
+
 /* Copies from the peer's memory such that the compiler cannot read it again after a check. */
 #define shm_read_once(type, from)                                                                  \
 	({                                                                                         \
-		type shm_copy = *(const type *)(from);                                             \
+		type shm_value = *(const type *)(from);                                            \
 		__asm__ volatile("" ::: "memory");                                                 \
-		shm_copy;                                                                          \
+		shm_value;                                                                         \
 	})
 
 static inline void

@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <string.h>
 
+#include <rte_branch_prediction.h>
 #include <rte_common.h>
 
 /* Copies from "width" to twice that many bytes, as two moves that may overlap. */
@@ -23,7 +24,7 @@ weir_copy_ends(char *to, const char *from, size_t length, size_t width)
 static __rte_always_inline void
 weir_copy(void *to, const void *from, size_t length)
 {
-	if (length - 32 <= 32)
+	if (likely(length - 32 <= 32))
 		weir_copy_ends(to, from, length, 32);
 	else if (length - 16 <= 16)
 		weir_copy_ends(to, from, length, 16);

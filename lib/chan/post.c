@@ -21,12 +21,12 @@ slots_free(struct chan_tx *tx, uint16_t first, uint16_t count)
 			continue;
 		messages[held++] = slot->message;
 		if (held == FREE_BURST) {
-			rte_pktmbuf_free_bulk(messages, held);
+			weir_pool_free_burst(messages, held);
 			held = 0;
 		}
 	}
 	if (held > 0)
-		rte_pktmbuf_free_bulk(messages, held);
+		weir_pool_free_burst(messages, held);
 	weir_count(tx->counters.tx_slots_freed, count);
 }
 

@@ -10,6 +10,9 @@
 
 #define BATCH_MAX 32
 
+/* The frames that spend this many last credits ask for a larger window. */
+#define WANTS_MORE_CREDITS 2
+
 /* The queue takes no further message once it holds this much. */
 #define QUEUE_BYTES_MAX (256 << 10)
 
@@ -92,7 +95,7 @@ batch_commit(struct chan_tx *tx, const struct batch *batch, struct rte_mbuf **me
 
 		tx->slots[(tx->sendq.posted + i) & tx->slot_mask] = frame->hold;
 		if (frame->messages > 1) {
-			rte_pktmbuf_free_bulk(messages, frame->messages);
+			weir_pool_free_burst(messages, frame->messages);
 			weir_count(counters->tx_packed_frames, 1);
 		} else if (frame->messages == 1 && frame->hold.message == NULL) {
 			rte_pktmbuf_free(messages[0]);
@@ -105,8 +108,19 @@ batch_commit(struct chan_tx *tx, const struct batch *batch, struct rte_mbuf **me
 		weir_count(counters->tx_bytes, frame->length);
 	}
 	weir_count(counters->tx_messages, batch->messages);
-	weir_count(counters->tx_frames, batch->count);
-	weir_count(counters->tx_doorbells, 1);
+}
+
+static inline void
+tx_note_posted(struct chan_tx *tx, union credit_news news, uint16_t frames, bool signalled)
+{
+	weir_count(tx->counters.tx_frames, frames);
+	weir_count(tx->counters.tx_doorbells, 1);
+	if (tx->credit.advertised != news.limit)
+		weir_count(tx->counters.tx_grants_piggybacked, 1);
+	credit_sent(&tx->credit, news, frames, 0);
+	sendq_post(&tx->sendq, frames, signalled);
+	if (signalled)
+		chan_tx_cover_tail(tx);
 }
 
 static inline void
@@ -138,13 +152,8 @@ batch_post(struct chan_tx *tx, struct batch *batch, struct rte_mbuf **messages,
 		signal = false;
 	}
 	batch_commit(tx, batch, messages);
-	if (tx->credit.advertised != news.limit)
-		weir_count(tx->counters.tx_grants_piggybacked, 1);
-	credit_sent(&tx->credit, news, posted, 0);
-	sendq_post(&tx->sendq, posted, signal);
-	if (signal)
-		chan_tx_cover_tail(tx);
-	else if (batch->held_buffers > 0)
+	tx_note_posted(tx, news, posted, signal);
+	if (!signal && batch->held_buffers > 0)
 		tx_extend_tail(tx, batch);
 	return whole;
 }
@@ -172,8 +181,9 @@ tx_send_batch(struct chan_tx *tx, struct batch *batch, struct rte_mbuf **message
 		return false;
 	}
 	do
-		built = batch_add(tx, batch, messages + batch->messages, count - batch->messages,
-				  word | (credit - batch->count <= 2 ? WIRE_WANTS_MORE : 0));
+		built = batch_add(
+			tx, batch, messages + batch->messages, count - batch->messages,
+			word | (credit - batch->count <= WANTS_MORE_CREDITS ? WIRE_WANTS_MORE : 0));
 	while (built && batch->messages < count && batch->count < room);
 	if (unlikely(!built)) {
 		weir_count(tx->counters.tx_stalls_buffers, 1);
@@ -198,6 +208,43 @@ tx_send(struct chan_tx *tx, struct rte_mbuf **messages, uint16_t count)
 		sent += batch.messages;
 	} while (more && sent < count);
 	return sent;
+}
+
+/*
+ * A lone inline message, which is what latency is made of: tx_send() without the
+ * batch. Returns false, with nothing done, wherever more thought is needed.
+ */
+static inline bool
+tx_send_lone(struct chan_tx *tx, struct rte_mbuf *message)
+{
+	union credit_news news = chan_news(chan_of_tx(tx));
+	const struct weir_sge sge = {rte_pktmbuf_mtod(message, void *), message->data_len, 0};
+	bool signal = sendq_until_signal(&tx->sendq) == 1;
+	const struct weir_send_wr wr = {
+		.id = tx->stage.tag | (uint16_t)(tx->sendq.posted + 1),
+		.sges = &sge,
+		.nb_sges = 1,
+		.opcode = WEIR_OP_SEND,
+		.flags = WEIR_WR_IMM | WEIR_WR_INLINE | (signal ? WEIR_WR_SIGNAL : 0),
+		.imm = rte_cpu_to_be_32(wire_word_typed(wire_word(news), WIRE_WHOLE)),
+	};
+
+	if (sge.length - 1 >= tx->lone_max || message->nb_segs != 1 ||
+	    message->pkt_len != sge.length || tx->queued != 0 ||
+	    credit_data_room(&tx->credit, news) <= WANTS_MORE_CREDITS ||
+	    sendq_data_room(&tx->sendq) == 0)
+		return false;
+	if (unlikely(tx->qp->post_send(tx->qp, &wr, 1) == 0)) {
+		chan_tx_post_refused(tx);
+		return false;
+	}
+	tx->slots[tx->sendq.posted & tx->slot_mask] = (struct tx_slot){NULL, NULL};
+	tx_note_posted(tx, news, 1, signal);
+	weir_count(tx->counters.tx_inline_frames, 1);
+	weir_count(tx->counters.tx_messages, 1);
+	weir_count(tx->counters.tx_bytes, sge.length);
+	rte_pktmbuf_free_seg(message);
+	return true;
 }
 
 bool
@@ -274,16 +321,13 @@ tx_refuse(struct weir_chan *chan)
 	return 0;
 }
 
-uint16_t
-weir_tx_burst(struct weir_chan *chan, struct rte_mbuf **mbufs, uint16_t count)
+static __rte_noinline uint16_t
+tx_burst(struct chan_tx *tx, struct rte_mbuf **mbufs, uint16_t count)
 {
-	struct chan_tx *tx = &chan->tx;
 	uint16_t valid = 0;
 	uint16_t taken = 0;
 	int error = 0;
 
-	if (unlikely(!tx->accepting || chan_is_ending(chan)))
-		return tx_refuse(chan);
 	for (; valid < count; valid++) {
 		const struct rte_mbuf *message = mbufs[valid];
 
@@ -307,4 +351,16 @@ weir_tx_burst(struct weir_chan *chan, struct rte_mbuf **mbufs, uint16_t count)
 	if (taken < count)
 		rte_errno = error;
 	return taken;
+}
+
+uint16_t
+weir_tx_burst(struct weir_chan *chan, struct rte_mbuf **mbufs, uint16_t count)
+{
+	struct chan_tx *tx = &chan->tx;
+
+	if (unlikely(chan_is_ending(chan)))
+		return tx_refuse(chan);
+	if (count == 1 && tx->accepting && tx_send_lone(tx, mbufs[0]))
+		return 1;
+	return likely(tx->accepting) ? tx_burst(tx, mbufs, count) : tx_refuse(chan);
 }

@@ -258,6 +258,9 @@ tx_open(struct chan_tx *tx)
 
 	tx->terms = wire_terms_of(&chan->hello, &chan->peer_hello);
 	tx->use_imm = chan->hello.features & chan->peer_hello.features & WIRE_FEATURE_IMM;
+	if (tx->use_imm)
+		tx->lone_max =
+			RTE_MIN(RTE_MIN(tx->terms.first, tx->terms.max_message), tx->max_inline);
 	tx->phase = TX_OPEN;
 	tx->accepting = true;
 	tx->frames_at_ping = UINT64_MAX;

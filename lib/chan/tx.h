@@ -52,6 +52,7 @@ struct chan_tx {
 	struct sendq sendq;
 	struct wire_terms terms;
 	uint32_t max_inline;
+	uint32_t lone_max; /* Longest message that is one inline frame with an immediate. */
 	uint16_t max_sges;
 	uint16_t duties;
 	bool accepting;

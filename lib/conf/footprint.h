@@ -21,7 +21,7 @@ weir_frames(uint64_t bytes, uint64_t frame_size)
 static inline uint32_t
 weir_pool_cache_size(uint64_t count)
 {
-	return RTE_MIN(count / 8, UINT64_C(256));
+	return RTE_MIN(count / 8, (uint64_t)RTE_MEMPOOL_CACHE_MAX_SIZE);
 }
 
 /* Buffers that can be stranded in the caches of two other lcores, each 1.5 times its size. */

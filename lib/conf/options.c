@@ -58,7 +58,7 @@ static const struct weir_option options[] = {
 	{OPTION(window_min, CHANNEL, COUNT), .min = WEIR_WINDOW_MIN, .max = WEIR_WINDOW_MAX,
 	 .fallback = "2", .help = "Frames that the receive window starts at and shrinks to."},
 	{OPTION(window_max, CHANNEL, COUNT), .min = WEIR_WINDOW_MIN, .max = WEIR_WINDOW_MAX,
-	 .fallback = "128", .help = "Frames that the receive window may grow to."},
+	 .fallback = "64", .help = "Frames that the receive window may grow to."},
 	{OPTION(window_idle, CHANNEL, TIME_OR_OFF), .min = MS, .max = HOUR, .fallback = "1s",
 	 .help = "Idle time after which a sender lets the peer's window shrink."},
 	{OPTION(send_queue, CHANNEL, COUNT), .min = 4, .max = 4096, .fallback = "128",

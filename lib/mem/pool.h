@@ -38,6 +38,24 @@ weir_pool_alloc_burst(struct rte_mempool *pool, struct rte_mbuf **mbufs, unsigne
 	return count;
 }
 
+/* rte_pktmbuf_free_bulk(), but in one step if all are plain, unshared and of one pool. */
+static inline void
+weir_pool_free_burst(struct rte_mbuf **mbufs, unsigned int count)
+{
+	struct rte_mempool *pool = mbufs[0]->pool;
+
+	for (unsigned int i = 0; i < count; i++) {
+		const struct rte_mbuf *mbuf = mbufs[i];
+
+		if (unlikely(mbuf->nb_segs != 1 || rte_mbuf_refcnt_read(mbuf) != 1 ||
+			     !RTE_MBUF_DIRECT(mbuf) || mbuf->pool != pool)) {
+			rte_pktmbuf_free_bulk(mbufs, count);
+			return;
+		}
+	}
+	rte_mempool_put_bulk(pool, (void **)mbufs, count);
+}
+
 /* A chain of "length" bytes in segments of "segment", or NULL if the pool runs out. */
 struct rte_mbuf *weir_pool_alloc_chain(struct rte_mempool *pool, uint32_t length, uint32_t segment);
 
