@@ -46,7 +46,7 @@ test-unit:
 	@WEIR_TEST_TARGETS=sim $(MAKE) $(JOBS) test-suites SUITES='unit driver chan'
 
 test-suites: $(SUITE_BINS) | $(if $(VARIANT),,all)
-	@set -e; for suite in $^; do echo "  RUN $$suite"; $$suite -j1; done
+	@set -e; for suite in $^; do echo "  RUN $$suite"; WEIR_TEST_BATCH=1 $$suite -j1; done
 
 test-asan:
 	@$(MAKE) $(JOBS) VARIANT=asan test-suites

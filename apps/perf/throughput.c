@@ -74,8 +74,9 @@ allocate(struct client *client, struct batch *batch, unsigned int wanted)
 	uint32_t size = client->test.size;
 	unsigned int count = 0;
 
+	/* Nothing that uses this pool changes an mbuf's other fields. */
 	if (batch->single_buffer &&
-	    rte_pktmbuf_alloc_bulk(batch->pool, batch->messages, wanted) == 0) {
+	    rte_mempool_get_bulk(batch->pool, (void **)batch->messages, wanted) == 0) {
 		for (; count < wanted; count++) {
 			batch->messages[count]->pkt_len = size;
 			batch->messages[count]->data_len = size;

@@ -201,7 +201,7 @@ shm_accept(struct weir_qp *base, struct weir_request *request, const struct weir
 			shm_qp_report_down(qp, WEIR_STATUS_PEER_LOST, "it gave up connecting");
 		else
 			shm_qp_report_down(qp, WEIR_STATUS_FATAL, weir_last_error());
-		refuse(session, peer_qpn, SHM_REFUSE_BUSY);
+		refuse(session, peer_qpn, SHM_REFUSE_FAILED);
 		shm_session_tidy(session);
 		return;
 	}

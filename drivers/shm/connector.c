@@ -60,14 +60,18 @@ on_accept(struct shm_session *session, const struct shm_packet *packet, struct s
 static void
 on_refuse(struct shm_session *session, const struct shm_packet *packet, struct shm_qp *qp)
 {
+	int error;
+
 	session->stale |= packet->code == SHM_REFUSE_CLOSED;
-	if (packet->code != SHM_REFUSE_VERSION) {
-		shm_qp_report_unreachable(qp, -ECONNREFUSED, "the listener is closed or busy");
-		return;
-	}
-	weir_fail(EPROTONOSUPPORT, "the peer speaks shm versions %u to %u, and we speak %u",
-		  packet->version_min, packet->version_max, SHM_VERSION);
-	shm_qp_report_unreachable(qp, -EPROTONOSUPPORT, weir_last_error());
+	if (packet->code == SHM_REFUSE_CLOSED || packet->code == SHM_REFUSE_BUSY)
+		error = weir_fail(ECONNREFUSED, "the listener is closed or busy");
+	else if (packet->code == SHM_REFUSE_VERSION)
+		error = weir_fail(EPROTONOSUPPORT,
+				  "the peer speaks shm versions %u to %u, and we speak %u",
+				  packet->version_min, packet->version_max, SHM_VERSION);
+	else
+		error = weir_fail(ENOBUFS, "the listener is out of memory or descriptors");
+	shm_qp_report_unreachable(qp, error, weir_last_error());
 }
 
 static int

@@ -63,6 +63,7 @@ file_map(struct shm_file *file, int fd, size_t size, bool writable)
 	return false;
 }
 
+/* Returns the descriptor, or -1 and errno. */
 static int
 file_create(struct shm_file *file, size_t size, unsigned int flags)
 {
@@ -71,7 +72,7 @@ file_create(struct shm_file *file, size_t size, unsigned int flags)
 	int error;
 
 	if (fd < 0)
-		return -errno;
+		return -1;
 	if (fstat(fd, &status) == 0) {
 		size = RTE_ALIGN_CEIL(size, (size_t)status.st_blksize);
 		if (ftruncate(fd, (off_t)size) == 0 && file_map(file, fd, size, true) &&
@@ -81,7 +82,8 @@ file_create(struct shm_file *file, size_t size, unsigned int flags)
 	error = errno;
 	file_unmap(file);
 	close(fd);
-	return -error;
+	errno = error;
+	return -1;
 }
 
 static void
@@ -120,7 +122,8 @@ shm_link_create(struct shm_cq *send_cq, struct shm_cq *recv_cq, struct shm_file_
 	if (*fd < 0)
 		*fd = file_create(&link->own, size, 0);
 	if (*fd < 0) {
-		weir_fail(-*fd, "cannot make %zu bytes of shared memory: %s", size, strerror(-*fd));
+		weir_fail(errno, "cannot make %zu bytes of shared memory: %s", size,
+			  strerror(errno));
 		free(link);
 		return NULL;
 	}

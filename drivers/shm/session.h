@@ -27,7 +27,7 @@ enum shm_packet_type {
 	SHM_DISCONNECT,	 /* Both ways: to, and an enum weir_status as the code. */
 };
 
-enum shm_refusal { SHM_REFUSE_CLOSED, SHM_REFUSE_BUSY, SHM_REFUSE_VERSION };
+enum shm_refusal { SHM_REFUSE_CLOSED, SHM_REFUSE_BUSY, SHM_REFUSE_VERSION, SHM_REFUSE_FAILED };
 
 /* Later releases may add types, and bytes at the end. Both are skipped. */
 struct shm_packet {

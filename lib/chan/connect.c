@@ -141,6 +141,16 @@ chan_on_rejected(struct weir_chan *chan, const struct weir_private *private)
 		chan_fail(chan, EPERM, "%s rejected the request%s%s", chan->uri, colon, text);
 }
 
+/* Keeps to the statuses that weir.h lists. */
+static int
+unreachable_error(int error)
+{
+	bool listed = error == -EACCES || error == -ENOBUFS || error == -EPROTO ||
+		      error == -EPROTONOSUPPORT;
+
+	return listed ? -error : EIO;
+}
+
 static void
 chan_on_failure(struct weir_mail *mail)
 {
@@ -152,8 +162,8 @@ chan_on_failure(struct weir_mail *mail)
 	else if (event->type == WEIR_DEV_REJECTED)
 		chan_on_rejected(chan, &event->private);
 	else if (event->error != -ECONNREFUSED)
-		chan_fail(chan, event->error == -EACCES ? EACCES : EIO, "cannot reach %s: %s",
-			  chan->uri, event->detail);
+		chan_fail(chan, unreachable_error(event->error), "cannot reach %s: %s", chan->uri,
+			  event->detail);
 	else if (chan->state == CHAN_CONNECTING)
 		chan_retry_later(chan);
 	__atomic_store_n(&chan->failure_posted, false, __ATOMIC_RELEASE);

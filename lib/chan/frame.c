@@ -8,8 +8,23 @@
 
 #define SCRATCH_WORDS (WEIR_SCRATCH_SIZE / WIRE_WORD_SIZE)
 
+/* A packed frame holds at most one message for this many bytes, which bounds its table. */
+#define PACKED_BYTES_MIN 16
+
 static_assert(SCRATCH_WORDS >= CREDIT_CONTROL_RESERVE && RTE_IS_POWER_OF_2(SCRATCH_WORDS),
 	      "each control frame in flight needs a word of its own");
+
+bool
+frame_chain_is_sound(const struct rte_mbuf *message)
+{
+	uint64_t length = 0;
+	uint32_t segments = 0;
+
+	for (const struct rte_mbuf *segment = message;
+	     segment != NULL && segments <= message->nb_segs; segment = segment->next, segments++)
+		length += segment->data_len;
+	return length == message->pkt_len && segments == message->nb_segs;
+}
 
 static void
 frame_begin(const struct chan_tx *tx, struct frame *frame, struct weir_send_wr *wr)
@@ -177,50 +192,61 @@ frame_build_message(struct chan_tx *tx, struct frame *frame, struct weir_send_wr
 	return true;
 }
 
-/* How many of the messages fit in one packed frame. */
-static uint16_t
-pack_count(const struct wire_terms *terms, struct rte_mbuf *const *messages, uint16_t max)
+/* Copies messages to "*next" and their lengths to "lengths", while they fit and are sound. */
+static inline uint16_t
+pack(const struct chan_tx *tx, struct rte_mbuf *const *messages, uint16_t max, uint8_t *lengths,
+     uint8_t **next, const uint8_t *end)
 {
-	uint32_t size = wire_pack_table_size(0);
-	uint16_t count = 0;
+	const uint32_t pack_below = tx->terms.pack_below;
+	uint8_t *to = *next;
+	size_t count = 0;
 
-	for (; count < max && messages[count]->pkt_len < terms->pack_below; count++) {
-		size += sizeof(rte_be16_t) + messages[count]->pkt_len;
-		if (size > terms->fragment)
+	for (; count < max; count++) {
+		const struct rte_mbuf *message = messages[count];
+		size_t length = message->pkt_len;
+
+		if (unlikely(length >= pack_below || length > (size_t)(end - to)))
 			break;
+		if (likely(frame_is_one_segment(message)))
+			weir_copy(to, rte_pktmbuf_mtod(message, const void *), length);
+		else if (frame_chain_is_sound(message))
+			cursor_copy(&(struct tx_cursor){.segment = message}, to, length);
+		else
+			break;
+		wire_put16(lengths + count * sizeof(rte_be16_t), length);
+		to += length;
 	}
+	*next = to;
 	return count;
 }
 
+/* One pass: the table has room for all that were offered, and moves up if fewer fit. */
 bool
 frame_build_packed(struct chan_tx *tx, struct frame *frame, struct weir_send_wr *wr,
 		   struct rte_mbuf *const *messages, uint16_t count, uint32_t word)
 {
+	uint16_t offered = RTE_MIN((uint32_t)count, tx->terms.fragment / PACKED_BYTES_MIN);
 	uint8_t *table;
+	uint8_t *data;
 	uint8_t *next;
 
-	count = pack_count(&tx->terms, messages, count);
-	if (count < 2)
-		return false;
 	frame_begin(tx, frame, wr);
 	table = frame_take_bounce(tx, frame);
 	if (table == NULL)
 		return false;
-	wire_put16(table, count);
-	next = table + wire_pack_table_size(count);
-	for (uint16_t i = 0; i < count; i++) {
-		const struct rte_mbuf *message = messages[i];
-		uint32_t length = message->pkt_len;
-
-		wire_put16(table + wire_pack_table_size(i), length);
-		if (likely(message->nb_segs == 1))
-			weir_copy(next, rte_pktmbuf_mtod(message, const void *), length);
-		else
-			cursor_copy(&(struct tx_cursor){.segment = message}, next, length);
-		next += length;
+	next = data = table + wire_pack_table_size(offered);
+	count = pack(tx, messages, offered, table + wire_pack_table_size(0), &next,
+		     table + tx->terms.fragment);
+	if (unlikely(count < 2)) {
+		rte_mbuf_raw_free(frame->hold.bounce);
+		return false;
 	}
+	wire_put16(table, count);
+	if (count < offered)
+		table = memmove(data - wire_pack_table_size(count), table,
+				wire_pack_table_size(count));
 	frame->messages = count;
-	frame->length = next - table - wire_pack_table_size(count);
+	frame->length = next - data;
 	next += frame_put_word(tx, wr, next, wire_word_typed(word, WIRE_PACKED));
 	frame_add(tx, frame, wr, table, next - table);
 	return true;

@@ -17,6 +17,15 @@ struct frame {
 	uint8_t trailer[WEIR_TRAILER_MAX];
 };
 
+static inline bool
+frame_is_one_segment(const struct rte_mbuf *message)
+{
+	return message->nb_segs == 1 && message->pkt_len == message->data_len;
+}
+
+/* Whether the chain is what its pkt_len and nb_segs say. */
+bool frame_chain_is_sound(const struct rte_mbuf *message);
+
 /*
  * Each returns false, with nothing changed, if it needs a bounce buffer and there
  * is none. "word" is the credit word without its type.
@@ -26,7 +35,7 @@ struct frame {
 bool frame_build_message(struct chan_tx *tx, struct frame *frame, struct weir_send_wr *wr,
 			 struct rte_mbuf *message, uint32_t word);
 
-/* As many of the messages as fit. Also returns false if that is fewer than two. */
+/* As many of the messages as fit and are sound. Also returns false if that is fewer than two. */
 bool frame_build_packed(struct chan_tx *tx, struct frame *frame, struct weir_send_wr *wr,
 			struct rte_mbuf *const *messages, uint16_t count, uint32_t word);
 

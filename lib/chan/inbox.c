@@ -145,17 +145,17 @@ take_packed(struct chan_rx *rx, struct rte_mbuf *frame, uint32_t length)
 	const uint8_t *table = rte_pktmbuf_mtod(frame, const uint8_t *);
 	uint32_t count = length < wire_pack_table_size(0) ? 0 : wire_get16(table);
 	uint32_t total = wire_pack_table_size(count);
-	uint16_t longest = 0;
+	uint32_t longest = 0;
 
 	if (count == 0 || total > length)
 		return "a packed frame with a bad count";
-	for (uint32_t i = 0; i < count; i++) {
-		uint16_t size = wire_get16(table + wire_pack_table_size(i));
+	for (size_t i = 1; i <= count; i++) {
+		uint32_t size = wire_get16(table + i * sizeof(rte_be16_t));
 
 		total += size;
 		longest = RTE_MAX(longest, size);
 	}
-	if (total != length || longest >= rx->terms.pack_below || longest > rx->terms.max_message)
+	if (total != length || longest >= rx->terms.pack_below)
 		return "a packed frame with bad lengths";
 	rx->held++;
 	chan_rx_deliver(rx, (struct rx_entry){
@@ -198,16 +198,15 @@ entry_unpack(struct chan_rx *rx, struct rx_entry *entry, struct rte_mbuf **mbufs
 	const uint8_t *lengths = frame + wire_pack_table_size(wire_get16(frame) - entry->packed);
 	const uint8_t *start = frame + entry->offset;
 	const uint8_t *next = start;
-	uint16_t count = weir_pool_alloc_burst(rx->stage.poller->pools.unpack, mbufs,
-					       RTE_MIN(entry->packed, max));
+	uint16_t count = weir_pool_get_burst(rx->stage.poller->pools.unpack, mbufs,
+					     RTE_MIN(entry->packed, max));
 
-	for (uint16_t i = 0; i < count; i++) {
+	for (size_t i = 0; i < count; i++) {
 		struct rte_mbuf *message = mbufs[i];
 		uint16_t length = wire_get16(lengths + i * sizeof(rte_be16_t));
 
-		message->data_len = length;
-		message->pkt_len = length;
-		weir_copy(rte_pktmbuf_mtod(message, void *), next, length);
+		weir_mbuf_rearm(message, length);
+		weir_copy(RTE_PTR_ADD(message->buf_addr, RTE_PKTMBUF_HEADROOM), next, length);
 		next += length;
 	}
 	entry->packed -= count;

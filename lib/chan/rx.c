@@ -49,6 +49,7 @@ rx_post(struct chan_rx *rx, struct rte_mbuf **buffers, uint16_t count)
 	for (uint16_t i = 0; i < count; i++) {
 		struct rte_mbuf *buffer = buffers[i];
 
+		weir_mbuf_rearm(buffer, 0);
 		buffer->data_off += -rte_pktmbuf_mtod(buffer, uintptr_t) & misalignment;
 		wrs[i].id = rx->stage.tag;
 		wrs[i].sge.addr = rte_pktmbuf_mtod(buffer, void *);
@@ -76,7 +77,7 @@ rx_post_new(struct chan_rx *rx, uint16_t wanted)
 	while (done < wanted) {
 		unsigned int count = RTE_MIN((unsigned int)(wanted - done), REFILL_BURST);
 
-		count = weir_pool_alloc_burst(pool, buffers, count);
+		count = weir_pool_get_burst(pool, buffers, count);
 		if (unlikely(count == 0)) {
 			weir_count(rx->counters.rx_no_buffers, 1);
 			break;

@@ -39,16 +39,38 @@ batch_note_held(struct batch *batch, const struct rte_mbuf *mbuf, uint32_t bytes
 }
 
 static inline bool
+message_is_sendable(const struct chan_tx *tx, const struct rte_mbuf *message)
+{
+	return message->pkt_len <= tx->terms.max_message &&
+	       (likely(frame_is_one_segment(message)) || frame_chain_is_sound(message));
+}
+
+static inline bool
+batch_build_unpacked(struct chan_tx *tx, struct frame *frame, struct weir_send_wr *wr,
+		     struct rte_mbuf *message, uint32_t word)
+{
+	/* A queued message was checked on its way in; tx_enqueue() explains a refusal. */
+	if (tx->cursor.sent == 0 && tx->queued == 0 && unlikely(!message_is_sendable(tx, message)))
+		return false;
+	if (frame_build_simple(tx, frame, wr, message, word) ||
+	    frame_build_message(tx, frame, wr, message, word))
+		return true;
+	weir_count(tx->counters.tx_stalls_buffers, 1);
+	weir_stage_schedule(&tx->stage);
+	return false;
+}
+
+static inline bool
 batch_add(struct chan_tx *tx, struct batch *batch, struct rte_mbuf **messages, uint16_t count,
 	  uint32_t word)
 {
 	struct frame *frame = &batch->frames[batch->count];
 	struct weir_send_wr *wr = &batch->wrs[batch->count];
-	bool packs = count > 1 && messages[0]->pkt_len < tx->terms.pack_below;
+	bool packs = count > 1 && messages[0]->pkt_len < tx->terms.pack_below &&
+		     messages[1]->pkt_len < tx->terms.pack_below;
 
 	if (!(packs && frame_build_packed(tx, frame, wr, messages, count, word)) &&
-	    !frame_build_simple(tx, frame, wr, messages[0], word) &&
-	    !frame_build_message(tx, frame, wr, messages[0], word))
+	    !batch_build_unpacked(tx, frame, wr, messages[0], word))
 		return false;
 	batch->count++;
 	batch->messages += frame->messages;
@@ -185,10 +207,6 @@ tx_send_batch(struct chan_tx *tx, struct batch *batch, struct rte_mbuf **message
 			tx, batch, messages + batch->messages, count - batch->messages,
 			word | (credit - batch->count <= WANTS_MORE_CREDITS ? WIRE_WANTS_MORE : 0));
 	while (built && batch->messages < count && batch->count < room);
-	if (unlikely(!built)) {
-		weir_count(tx->counters.tx_stalls_buffers, 1);
-		weir_stage_schedule(&tx->stage);
-	}
 	return batch->count > 0 &&
 	       batch_post(tx, batch, messages, news,
 			  batch->count == until_signal || batch_needs_signal(tx, batch)) &&
@@ -229,8 +247,7 @@ tx_send_lone(struct chan_tx *tx, struct rte_mbuf *message)
 		.imm = rte_cpu_to_be_32(wire_word_typed(wire_word(news), WIRE_WHOLE)),
 	};
 
-	if (sge.length - 1 >= tx->lone_max || message->nb_segs != 1 ||
-	    message->pkt_len != sge.length || tx->queued != 0 ||
+	if (sge.length - 1 >= tx->lone_max || !frame_is_one_segment(message) || tx->queued != 0 ||
 	    credit_data_room(&tx->credit, news) <= WANTS_MORE_CREDITS ||
 	    sendq_data_room(&tx->sendq) == 0)
 		return false;
@@ -253,7 +270,22 @@ chan_tx_has_room(const struct chan_tx *tx)
 	return tx->queued < tx->queue_size && tx->queued_bytes < QUEUE_BYTES_MAX;
 }
 
-/* The array is twice the queue's size, so that it is compacted rarely and never wraps. */
+static __rte_cold void
+message_refuse(const struct chan_tx *tx, const struct rte_mbuf *message)
+{
+	if (message->pkt_len > tx->terms.max_message)
+		weir_fail(EMSGSIZE,
+			  "a message of %u bytes is over the peer's limit of %u, which "
+			  "follows from its max_message and memory, and the smaller frame_size",
+			  message->pkt_len, tx->terms.max_message);
+	else
+		weir_fail(EINVAL, "an mbuf chain disagrees with its pkt_len or nb_segs");
+}
+
+/*
+ * Sets rte_errno if it takes fewer than "count". The array is twice the queue's
+ * size, so that it is compacted rarely and never wraps.
+ */
 static uint16_t
 tx_enqueue(struct chan_tx *tx, struct rte_mbuf **messages, uint16_t count)
 {
@@ -264,7 +296,16 @@ tx_enqueue(struct chan_tx *tx, struct rte_mbuf **messages, uint16_t count)
 			tx->queued * sizeof(struct rte_mbuf *));
 		tx->queue_start = 0;
 	}
-	for (; taken < count && chan_tx_has_room(tx); taken++) {
+	for (; taken < count; taken++) {
+		if (messages[taken]->pkt_len <= tx->terms.max_message && !chan_tx_has_room(tx)) {
+			tx->duties |= TX_DUTY_WRITABLE;
+			rte_errno = EAGAIN;
+			break;
+		}
+		if (unlikely(!message_is_sendable(tx, messages[taken]))) {
+			message_refuse(tx, messages[taken]);
+			break;
+		}
 		tx->queue[tx->queue_start + tx->queued++] = messages[taken];
 		tx->queued_bytes += messages[taken]->pkt_len;
 	}
@@ -291,26 +332,6 @@ chan_tx_drop_queued(struct chan_tx *tx)
 	tx->queued = 0;
 }
 
-static __rte_noinline int
-message_check(const struct chan_tx *tx, const struct rte_mbuf *message)
-{
-	uint64_t length = 0;
-	uint32_t segments = 0;
-
-	if (message->pkt_len > tx->terms.max_message)
-		return -weir_fail(
-			EMSGSIZE,
-			"a message of %u bytes is over the peer's limit of %u, which "
-			"follows from its max_message and memory, and the smaller frame_size",
-			message->pkt_len, tx->terms.max_message);
-	for (const struct rte_mbuf *segment = message;
-	     segment != NULL && segments <= message->nb_segs; segment = segment->next, segments++)
-		length += segment->data_len;
-	if (length != message->pkt_len || segments != message->nb_segs)
-		return -weir_fail(EINVAL, "an mbuf chain disagrees with its pkt_len or nb_segs");
-	return 0;
-}
-
 static __rte_cold uint16_t
 tx_refuse(struct weir_chan *chan)
 {
@@ -324,33 +345,10 @@ tx_refuse(struct weir_chan *chan)
 static __rte_noinline uint16_t
 tx_burst(struct chan_tx *tx, struct rte_mbuf **mbufs, uint16_t count)
 {
-	uint16_t valid = 0;
-	uint16_t taken = 0;
-	int error = 0;
+	uint16_t taken = likely(tx->queued == 0 && count > 0) ? tx_send(tx, mbufs, count) : 0;
 
-	for (; valid < count; valid++) {
-		const struct rte_mbuf *message = mbufs[valid];
-
-		if (likely(message->nb_segs == 1 && message->pkt_len == message->data_len &&
-			   message->pkt_len <= tx->terms.max_message))
-			continue;
-		error = message_check(tx, message);
-		if (error != 0)
-			break;
-	}
-	if (likely(tx->queued == 0 && valid > 0))
-		taken = tx_send(tx, mbufs, valid);
-	if (likely(taken == count))
-		return taken;
-
-	taken += tx_enqueue(tx, mbufs + taken, valid - taken);
-	if (taken < valid) {
-		tx->duties |= TX_DUTY_WRITABLE;
-		error = EAGAIN;
-	}
-	if (taken < count)
-		rte_errno = error;
-	return taken;
+	return likely(taken == count) ? taken
+				      : taken + tx_enqueue(tx, mbufs + taken, count - taken);
 }
 
 uint16_t

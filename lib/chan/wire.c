@@ -168,8 +168,9 @@ wire_terms_of(const struct wire_hello *sender, const struct wire_hello *receiver
 		pack_max = RTE_MIN(pack_max, receiver->header);
 	}
 	terms.first = receiver->header != 0 ? receiver->header : terms.fragment;
-	terms.pack_below = pack_max == 0 ? 0 : RTE_MIN(pack_max, terms.first) + 1;
 	fits = terms.first + (uint64_t)(receiver->max_frames - 1) * terms.fragment;
 	terms.max_message = RTE_MIN(fits, (uint64_t)receiver->max_message);
+	if (pack_max != 0)
+		terms.pack_below = RTE_MIN(RTE_MIN(pack_max, terms.first), terms.max_message) + 1;
 	return terms;
 }

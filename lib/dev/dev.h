@@ -84,7 +84,8 @@ enum weir_status {
 /*
  * Each queue completes in order, and a send's slot and buffer are free once it or
  * a later send has been polled. Success says no more than that: the peer may not
- * have the data yet (see WEIR_CAP_ACKED).
+ * have the data yet (see WEIR_CAP_ACKED). A buffer, though not its slot, is also
+ * free once the peer has answered what was in it.
  *
  * Any error fails the QP. Every receive then completes, and so does every send
  * not yet carried out, signalled or not, including those posted afterwards. Only

@@ -116,7 +116,10 @@ enum weir_event_type {
 	 * weir_accept() or weir_reject(); the channel's "peer" and "greeting" can be read.
 	 */
 	WEIR_EVENT_REQUEST,
-	/** Once. The channel is open. An automatically accepted one first appears here. */
+	/**
+	 * Once. The channel is open. An automatically accepted one first appears here. Its
+	 * other events come in later polls, so they carry a context that is set now.
+	 */
 	WEIR_EVENT_CONNECTED,
 	/** Level: reported by every poll while messages wait, up to WEIR_EVENT_CLOSED. */
 	WEIR_EVENT_READABLE,

@@ -89,6 +89,9 @@ pools_borrow(struct weir_pools *pools, struct weir_conf *conf)
 	if (pool == NULL || pool->private_data_size < sizeof(struct rte_pktmbuf_pool_private))
 		return weir_fail(EINVAL, "rx_pool '%s' is not the name of an mbuf pool",
 				 conf->rx_pool);
+	if (rte_pktmbuf_priv_flags(pool) & RTE_PKTMBUF_POOL_F_PINNED_EXT_BUF)
+		return weir_fail(EINVAL, "rx_pool '%s' has external buffers; it must hold its own",
+				 conf->rx_pool);
 	room = rte_pktmbuf_data_room_size(pool);
 	if (room < overhead + least)
 		return weir_fail(EINVAL,

@@ -29,13 +29,28 @@ int weir_pools_create(struct weir_pools *pools, struct weir_conf *conf, int sock
 /* A pool with mbufs still out lives on, until a later call finds it whole. */
 void weir_pools_destroy(struct weir_pools *pools);
 
-/* Allocates as many as there are, up to "count". */
+/* Takes as many as there are, up to "count". Each needs weir_mbuf_rearm() before use. */
 static inline unsigned int
-weir_pool_alloc_burst(struct rte_mempool *pool, struct rte_mbuf **mbufs, unsigned int count)
+weir_pool_get_burst(struct rte_mempool *pool, struct rte_mbuf **mbufs, unsigned int count)
 {
-	while (count > 0 && rte_pktmbuf_alloc_bulk(pool, mbufs, count) != 0)
+	while (count > 0 && rte_mempool_get_bulk(pool, (void **)mbufs, count) != 0)
 		count /= 2;
 	return count;
+}
+
+/* Sets what an ethdev driver would for a received packet, all in the mbuf's first cache line. */
+static inline void
+weir_mbuf_rearm(struct rte_mbuf *mbuf, uint16_t length)
+{
+	mbuf->data_off = RTE_PKTMBUF_HEADROOM;
+	mbuf->refcnt = 1;
+	mbuf->nb_segs = 1;
+	mbuf->port = RTE_MBUF_PORT_INVALID;
+	mbuf->ol_flags = 0;
+	mbuf->packet_type = 0;
+	mbuf->pkt_len = length;
+	mbuf->data_len = length;
+	mbuf->vlan_tci = 0;
 }
 
 /* rte_pktmbuf_free_bulk(), but in one step if all are plain, unshared and of one pool. */

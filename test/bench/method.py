@@ -46,9 +46,11 @@ class Row:
     weir: Program
     peer: str
     modes: tuple[Program, ...]
-    target: float
+    target: float | None  # None for a row that only informs.
 
     def meets(self, ratio: float) -> bool:
+        if self.target is None:
+            return True
         return ratio <= self.target if self.unit.lower_is_better else ratio >= self.target
 
 

@@ -15,7 +15,10 @@ def _figure(value: float, unit: Unit) -> str:
 
 
 def _cells(row: Row, summary: Summary | None, verdict: str) -> Sequence[str]:
-    target = f"{'<=' if row.unit.lower_is_better else '>='} {row.target:g}"
+    if row.target is None:
+        target, verdict = "none", ""
+    else:
+        target = f"{'<=' if row.unit.lower_is_better else '>='} {row.target:g}"
     if summary is None:
         return (row.title, "-", row.peer, "-", "-", "-", "0", "-", target, verdict)
     return (row.title, _figure(summary.weir, row.unit), row.peer, _figure(summary.peer, row.unit),
@@ -37,10 +40,11 @@ def _results(comparison: Comparison, speed: Speed, judged: bool) -> Iterator[str
         summary = summarize(pairs) if pairs else None
         lines.append(_cells(row, summary, VERDICTS[comparison.verdict(row)] if judged else ""))
         if summary is not None:
-            modes += [f"  {row.key}: {mode}" for mode in summary.modes]
+            tuned = [row.weir.name] if " -o " in row.weir.name else []
+            modes += [f"  {row.key}: {mode}" for mode in (*tuned, *summary.modes)]
     yield from _table(lines)
     if modes:
-        yield "The peers' best modes:"
+        yield "Weir's options, where any are given, and the peers' best modes:"
         yield from modes
 
 

@@ -20,6 +20,7 @@ LATENCY = Unit("ns", 1, lower_is_better=True)
 UCX_DEEP_FIFO = ("UCX_MM_FIFO_SIZE=256", "UCX_MM_FIFO_HUGETLB=try")
 UCX_EAGER = ("UCX_RNDV_THRESH=inf",)
 UCX_LARGE_SEGMENTS = ("UCX_MM_SEG_SIZE=65000", "UCX_MM_FIFO_SIZE=16")
+WEIR_LARGE_FRAMES = ("-o", "frame_size=32K,window_max=16")
 TESTPMD_SMALL_MBUFS = ("--mbuf-size=320", "--mbcache=512")
 
 
@@ -47,6 +48,8 @@ def _memif_rate(host: Host) -> tuple[Memif, ...]:
 def shared_memory_rows(host: Host, tuning: Tuning) -> list[Row]:
     bursts = WeirPerf(host, tuning, "rate", 64, burst=32)
     ucx_small = _ucx_rate(host, 64, 1_500_000)
+    ucx_large = _ucx_bandwidth(host)
+    large_frames = Tuning(WEIR_LARGE_FRAMES + tuning.both, tuning.client)
     return [
         Row("burst", "64 B, bursts of 32", RATE, bursts, "UCX", ucx_small, 3),
         Row("memif", "64 B, bursts of 32", RATE, bursts, "memif", _memif_rate(host), 1.5),
@@ -56,6 +59,10 @@ def shared_memory_rows(host: Host, tuning: Tuning) -> list[Row]:
             "UCX", _ucx_latency(host), 1),
         Row("4k", "4 KiB", RATE, WeirPerf(host, tuning, "rate", 4 * KIB),
             "UCX", _ucx_rate(host, 4 * KIB, 400_000), 1),
-        Row("1m", "1 MiB", BANDWIDTH, WeirPerf(host, tuning, "bw", MIB),
-            "UCX", _ucx_bandwidth(host), 1),
+        Row("1m", "1 MiB, 32 KiB frames", BANDWIDTH, WeirPerf(host, large_frames, "bw", MIB),
+            "UCX", ucx_large, 1),
+        Row("1m-stock", "1 MiB, both untuned", BANDWIDTH, WeirPerf(host, tuning, "bw", MIB),
+            "UCX", ucx_large[:1], 1),
+        Row("1m-8k", "1 MiB, Weir untuned", BANDWIDTH, WeirPerf(host, tuning, "bw", MIB),
+            "UCX", ucx_large, None),
     ]
