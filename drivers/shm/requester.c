@@ -225,6 +225,10 @@ qp_issue(struct shm_qp *qp)
 	struct shm_link *link = shm_qp_link(qp);
 	uint32_t bytes = 0;
 
+	/* Sends posted since the fault have nothing to issue, and its letter may yet be on its way.
+	 */
+	if (__atomic_load_n(&qp->fault, __ATOMIC_RELAXED) != 0)
+		return false;
 	while (qp->requester.issued != qp->requester.posted && bytes < TURN_BYTES) {
 		uint32_t size = send_issue_record(qp, link);
 

@@ -104,6 +104,7 @@ struct weir_chan {
 	uint32_t admitted_frames;
 	uint32_t admitted_entries;
 	uint32_t retry_ms;
+	uint32_t connect_checks;
 	struct weir_timer deadline; /* For the handshake, and then for the drain. */
 	struct weir_timer retry;
 	struct weir_timer grace; /* Runs while a flush has no known cause. */

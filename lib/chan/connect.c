@@ -14,6 +14,9 @@
 #define RETRY_MS_MIN 10u
 #define RETRY_MS_MAX 400u
 
+/* The timeout is counted in checks, so that a stall of our own uses up only one. */
+#define CONNECT_CHECKS 16
+
 static void
 chan_try_open(struct weir_chan *chan)
 {
@@ -270,7 +273,9 @@ chan_on_deadline(struct weir_timer *timer)
 	struct weir_chan *chan = container_of(timer, struct weir_chan, deadline);
 	uint64_t ms = chan->conf.connect_timeout / WEIR_NS_PER_MS;
 
-	if (chan->retry_ms != 0 && !chan->established)
+	if (chan->connect_checks++ < CONNECT_CHECKS)
+		weir_timer_arm(&chan->poller->wheel, timer, ms / CONNECT_CHECKS, chan_on_deadline);
+	else if (chan->retry_ms != 0 && !chan->established)
 		chan_fail(chan, ECONNREFUSED,
 			  "nobody listens at %s (waited %" PRIu64
 			  " ms); start the listener, or raise connect_timeout",
@@ -284,8 +289,7 @@ chan_on_deadline(struct weir_timer *timer)
 void
 chan_start(struct weir_chan *chan)
 {
-	weir_timer_arm(&chan->poller->wheel, &chan->deadline,
-		       chan->conf.connect_timeout / WEIR_NS_PER_MS, chan_on_deadline);
+	chan_on_deadline(&chan->deadline);
 	chan_job_submit(chan, job_create);
 }
 

@@ -15,6 +15,15 @@ rx_return_credits(struct chan_rx *rx, uint16_t credits)
 	weir_stage_schedule(&rx->stage);
 }
 
+static struct weir_waiter_queue *
+assembly_queue(const struct chan_rx *rx)
+{
+	struct weir_poller *poller = rx->stage.poller;
+
+	return budget_is_modest(&poller->budget, rx->assembly.frames) ? &poller->modest_waiters
+								      : &poller->large_waiters;
+}
+
 /*
  * Unread messages may tie up a window's worth of the budget, or one message.
  * Without that bound, one slow reader would take all of it.
@@ -28,28 +37,28 @@ assembly_join_queue(struct chan_rx *rx)
 	    (rx->reserved != 0 && rx->reserved + assembly->frames > rx->window_max))
 		return;
 	assembly->waiting = true;
-	TAILQ_INSERT_TAIL(&rx->stage.poller->budget_waiters, &assembly->waiter, link);
+	TAILQ_INSERT_TAIL(assembly_queue(rx), &assembly->waiter, link);
 }
 
 static void
 assembly_leave_queue(struct chan_rx *rx)
 {
 	if (rx->assembly.waiting)
-		TAILQ_REMOVE(&rx->stage.poller->budget_waiters, &rx->assembly.waiter, link);
+		TAILQ_REMOVE(assembly_queue(rx), &rx->assembly.waiter, link);
 	rx->assembly.waiting = false;
 }
 
-/* Strictly in order, so that small messages cannot starve a large one. */
-void
-chan_rx_serve_waiters(struct weir_poller *poller)
+static void
+queue_serve(struct weir_poller *poller, const struct weir_waiter_queue *queue, bool passing)
 {
 	struct weir_waiter *waiter;
 
-	while ((waiter = TAILQ_FIRST(&poller->budget_waiters)) != NULL) {
+	while ((waiter = TAILQ_FIRST(queue)) != NULL) {
 		struct chan_rx *rx = container_of(waiter, struct chan_rx, assembly.waiter);
 		struct rx_assembly *assembly = &rx->assembly;
 
-		if (!budget_reserve(&poller->budget, assembly->frames))
+		if ((passing && !budget_may_pass(&poller->budget, assembly->frames)) ||
+		    !budget_reserve(&poller->budget, assembly->frames))
 			return;
 		assembly_leave_queue(rx);
 		assembly->reserved = true;
@@ -57,6 +66,16 @@ chan_rx_serve_waiters(struct weir_poller *poller)
 		rx_return_credits(rx, assembly->credits);
 		assembly->credits = 0;
 	}
+}
+
+/* Each queue goes in order, and neither can starve the other. */
+void
+chan_rx_serve_waiters(struct weir_poller *poller)
+{
+	queue_serve(poller, &poller->modest_waiters, true);
+	queue_serve(poller, &poller->large_waiters, false);
+	if (TAILQ_EMPTY(&poller->large_waiters))
+		queue_serve(poller, &poller->modest_waiters, false);
 }
 
 static void
@@ -232,7 +251,6 @@ weir_rx_burst(struct weir_chan *chan, struct rte_mbuf **mbufs, uint16_t count)
 {
 	struct chan_rx *rx = &chan->rx;
 	uint32_t credits = 0;
-	uint32_t reserved = 0;
 	uint64_t bytes = 0;
 	uint16_t got = 0;
 
@@ -253,13 +271,12 @@ weir_rx_burst(struct weir_chan *chan, struct rte_mbuf **mbufs, uint16_t count)
 			rte_mbuf_raw_free(entry->mbuf);
 		}
 		credits += entry->credits;
-		reserved += entry->reserved;
+		if (entry->reserved > 0)
+			rx_unreserve(rx, entry->reserved);
 		rx->inbox_tail++;
 	}
 	if (credits > 0) {
 		rx_return_credits(rx, credits);
-		if (reserved > 0)
-			rx_unreserve(rx, reserved);
 		if (rx->inbox_tail == rx->inbox_head)
 			weir_source_clear(&chan->poller->sources, &chan->source,
 					  WEIR_EVENT_BIT(WEIR_EVENT_READABLE));
@@ -271,22 +288,35 @@ weir_rx_burst(struct weir_chan *chan, struct rte_mbuf **mbufs, uint16_t count)
 	return got;
 }
 
+static void
+entry_unreserve(struct chan_rx *rx, struct rx_entry *entry)
+{
+	if (entry->reserved > 0)
+		rx_unreserve(rx, entry->reserved);
+	entry->reserved = 0;
+}
+
 void
 chan_rx_drop_assembly(struct chan_rx *rx)
 {
+	struct rte_mbuf *partial = rx->assembly.head;
+
 	assembly_leave_queue(rx);
-	rte_pktmbuf_free(rx->assembly.head);
 	rx->assembly.head = NULL;
+	rte_pktmbuf_free(partial);
+	if (partial != NULL && rx->assembly.reserved)
+		rx_unreserve(rx, rx->assembly.frames);
 	/* Unread messages are now the application's affair, like those that it holds. */
 	for (uint16_t i = rx->inbox_tail; i != rx->inbox_head; i++)
-		rx->inbox[i & rx->mask].reserved = 0;
-	rx_unreserve(rx, rx->reserved);
+		entry_unreserve(rx, &rx->inbox[i & rx->mask]);
+	chan_rx_serve_waiters(rx->stage.poller);
 }
 
 void
 chan_rx_discard(struct chan_rx *rx)
 {
 	rx->deaf = true;
+	chan_rx_drop_assembly(rx);
 	while (rx->inbox_tail != rx->inbox_head)
 		rte_pktmbuf_free(rx->inbox[rx->inbox_tail++ & rx->mask].mbuf);
 }

@@ -7,6 +7,7 @@
 #include "chan/chan.h"
 
 #define REFILL_BURST 32u
+#define STRANDED_CHECK_TURNS 65536
 
 /*
  * Silence is counted in checks, not in time, so a poller that was itself stalled
@@ -80,6 +81,8 @@ rx_post_new(struct chan_rx *rx, uint16_t wanted)
 		count = weir_pool_get_burst(pool, buffers, count);
 		if (unlikely(count == 0)) {
 			weir_count(rx->counters.rx_no_buffers, 1);
+			if (rx->counters.rx_no_buffers % STRANDED_CHECK_TURNS == 0)
+				weir_pools_check_stranded(&rx->stage.poller->pools);
 			break;
 		}
 		if (unlikely(!rx_post(rx, buffers, count)))

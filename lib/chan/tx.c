@@ -96,9 +96,15 @@ static void
 tx_check_idle(struct weir_timer *timer)
 {
 	struct chan_tx *tx = container_of(timer, struct chan_tx, idle);
+	union credit_news news = chan_news(chan_of_tx(tx));
 
 	if (tx_useful_frames(tx) == tx->frames_at_idle)
 		tx_add_duty(tx, TX_DUTY_SHRINK);
+	/* The peer cannot spend credit that was too little to grant, and so cannot shrink it away.
+	 */
+	if (news.limit != tx->credit.advertised &&
+	    credit_unused(news) > chan_of_tx(tx)->hello.window_min)
+		tx_add_duty(tx, TX_DUTY_REPORT);
 	tx->frames_at_idle = tx_useful_frames(tx);
 	weir_timer_arm(&tx->stage.poller->wheel, timer,
 		       chan_of_tx(tx)->conf.window_idle / WEIR_NS_PER_MS, tx_check_idle);

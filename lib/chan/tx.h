@@ -30,7 +30,7 @@ enum tx_phase { TX_IDLE, TX_STARTED, TX_OPEN, TX_STOPPED, TX_DRAINED, TX_DETACHI
 enum {
 	TX_DUTY_HELLO = 1 << 0,
 	TX_DUTY_PING = 1 << 1,
-	TX_DUTY_REPORT = 1 << 2, /* The peer waits to hear that its close arrived. */
+	TX_DUTY_REPORT = 1 << 2, /* The peer needs our counts, to close or to shrink. */
 	TX_DUTY_CLOSE = 1 << 3,	 /* Stays set until the channel ends. */
 	TX_DUTY_SHRINK = 1 << 4,
 	TX_DUTY_RETIRE = 1 << 5,

@@ -68,11 +68,11 @@ given(int argc, char **argv, const char *options)
 
 /* A mempool lets no buffer straddle more pages than it must. */
 static uint64_t
-pool_bytes(uint64_t count, uint64_t payload, uint64_t page)
+pool_bytes(const struct weir_conf *conf, uint64_t count, uint64_t payload, uint64_t page)
 {
 	uint64_t size = payload + BUFFER_OVERHEAD;
 
-	count += weir_pool_cache_slack(weir_pool_cache_size(count));
+	count += weir_pool_cache_slack(weir_pool_cache_size(count), conf->freeing_lcores);
 	if (size > page)
 		return count * (RTE_ALIGN_CEIL(size, page) + RING_OVERHEAD);
 	return (count / (page / size) + 1) * page + count * RING_OVERHEAD;
@@ -83,12 +83,12 @@ heap_bytes(const struct weir_conf *conf, uint64_t page)
 {
 	uint64_t frame = conf->frame_size;
 	uint64_t bytes = APPLICATION_HEAP + EAL_HEAP +
-			 pool_bytes(weir_frames(conf->send_memory, frame), frame, page) +
-			 pool_bytes(conf->bounce_memory / frame, frame, page);
+			 pool_bytes(conf, weir_frames(conf->send_memory, frame), frame, page) +
+			 pool_bytes(conf, conf->bounce_memory / frame, frame, page);
 
 	if (conf->rx_pool[0] == '\0')
-		bytes += pool_bytes(conf->memory / frame, frame + conf->rx_align, page) +
-			 pool_bytes(conf->unpack_buffers, conf->pack_max, page);
+		bytes += pool_bytes(conf, conf->memory / frame, frame + conf->rx_align, page) +
+			 pool_bytes(conf, conf->unpack_buffers, conf->pack_max, page);
 	return RTE_ALIGN_CEIL(conf->heap != 0 ? conf->heap : bytes, HUGEPAGE);
 }
 
@@ -106,6 +106,21 @@ hugepages_suffice(uint64_t bytes)
 	enough = madvise(probe, bytes, MADV_POPULATE_WRITE) == 0 || errno == EINVAL;
 	munmap(probe, bytes);
 	return enough;
+}
+
+/* Small pages are promised without a check, and would run out only as the pools are filled. */
+static int
+check_memory_exists(const struct weir_conf *conf)
+{
+	uint64_t needed = heap_bytes(conf, getpagesize());
+	uint64_t present = (uint64_t)sysconf(_SC_PHYS_PAGES) * getpagesize();
+
+	if (needed <= present || hugepages_suffice(heap_bytes(conf, HUGEPAGE)))
+		return 0;
+	return weir_fail(ENOMEM,
+			 "these options need %" PRIu64 " MiB, and this machine has %" PRIu64
+			 "; lower memory, send_memory or heap",
+			 needed / MIB, present / MIB);
 }
 
 static void
@@ -213,6 +228,8 @@ weir_eal_init(int argc, char **argv, const char *options, unsigned int flags)
 		return weir_fail(EALREADY, "EAL can be started only once in a process");
 	if (sched_getaffinity(0, sizeof(allowed), &allowed) < 0)
 		return weir_fail(errno, "cannot read the CPU affinity: %s", strerror(errno));
+	if (check_memory_exists(&conf) < 0)
+		return -ENOMEM;
 	result = args_build(argc, argv, &conf, &allowed);
 	if (result < 0)
 		return result;

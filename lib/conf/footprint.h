@@ -24,11 +24,11 @@ weir_pool_cache_size(uint64_t count)
 	return RTE_MIN(count / 8, (uint64_t)RTE_MEMPOOL_CACHE_MAX_SIZE);
 }
 
-/* Buffers that can be stranded in the caches of two other lcores, each 1.5 times its size. */
+/* Buffers that other lcores can strand in their caches, each 1.5 times its size. */
 static inline uint32_t
-weir_pool_cache_slack(uint32_t cache_size)
+weir_pool_cache_slack(uint32_t cache_size, uint32_t lcores)
 {
-	return 3 * cache_size;
+	return lcores * (cache_size + cache_size / 2);
 }
 
 #endif /* WEIR_FOOTPRINT_H */

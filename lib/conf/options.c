@@ -31,6 +31,8 @@ static const struct weir_option options[] = {
 	 .help = "Buffers for packed frames and for copies of unregistered memory."},
 	{OPTION(unpack_buffers, POLLER, COUNT), .min = 1, .max = 1 << 24, .fallback = "8192",
 	 .help = "Small mbufs that packed messages are delivered in."},
+	{OPTION(freeing_lcores, POLLER, COUNT), .min = 1, .max = 1024, .fallback = "2",
+	 .help = "Other lcores that free this poller's mbufs. Pools get spares for their caches."},
 	{OPTION(pack_max, POLLER, BYTES), .max = 2 * KIB, .fallback = "512",
 	 .help = "Longest message that shares a frame with others; 0 turns packing off."},
 	{OPTION(rx_align, POLLER, BYTES), .max = WEIR_ALIGN_MAX, .fallback = "0",

@@ -22,6 +22,7 @@ struct weir_conf {
 	uint64_t send_memory;
 	uint64_t bounce_memory;
 	uint64_t unpack_buffers;
+	uint64_t freeing_lcores;
 	uint64_t pack_max;
 	uint64_t rx_align;
 	char rx_pool[WEIR_TEXT_SIZE];

@@ -18,6 +18,7 @@ struct budget {
 	uint32_t windows;  /* Minimum windows, control reserves and growth. */
 	uint32_t growth;   /* The part of "windows" above the minimums. */
 	uint32_t reserved; /* For reassembly. */
+	uint32_t modest;   /* The part of "reserved" that modest messages have. */
 };
 
 static inline struct budget
@@ -78,19 +79,44 @@ budget_shrink(struct budget *budget, uint32_t frames)
 	budget->growth -= frames;
 }
 
+/* What reservations may take beyond the largest message's share. New channels need the rest. */
+static inline uint32_t
+budget_overflow(const struct budget *budget)
+{
+	return (budget->total - budget->message_share) / 4;
+}
+
+/* A modest reservation may pass a larger one that waits, by fitting in the overflow. */
+static inline bool
+budget_is_modest(const struct budget *budget, uint32_t frames)
+{
+	return frames <= budget_overflow(budget) / 4;
+}
+
+static inline bool
+budget_may_pass(const struct budget *budget, uint32_t frames)
+{
+	return budget->modest + frames <= budget_overflow(budget) &&
+	       budget->modest + frames <= budget->total - budget->message_share - budget->windows;
+}
+
 static inline bool
 budget_reserve(struct budget *budget, uint32_t frames)
 {
-	if (frames > budget->total - budget->windows - budget->reserved)
+	if (frames > budget->total - budget->windows - budget->reserved ||
+	    budget->reserved + frames > budget->message_share + budget_overflow(budget))
 		return false;
 	budget->reserved += frames;
+	budget->modest += budget_is_modest(budget, frames) ? frames : 0;
 	return true;
 }
 
+/* Returns one whole reservation. */
 static inline void
 budget_unreserve(struct budget *budget, uint32_t frames)
 {
 	budget->reserved -= frames;
+	budget->modest -= budget_is_modest(budget, frames) ? frames : 0;
 }
 
 #endif /* WEIR_BUDGET_H */

@@ -14,7 +14,7 @@
  * Threads. A poller belongs to one thread at a time, its "owner". A channel has
  * an RX thread and a TX thread; both are its poller's owner unless the poller
  * was split with weir_poller_split(). Calls marked "may block" take a lock or
- * wait for the kernel; the others never do.
+ * wait for the kernel; the others never do, except on the simulated device.
  *
  * Options are strings of the form "key=value,key=value", or NULL. Sizes take K,
  * M and G, times take us, ms and s, and the last value given for a key holds.
@@ -133,7 +133,8 @@ enum weir_event_type {
 	/**
 	 * Once, and last. No device touches the channel's memory any more. Read what is
 	 * left with weir_rx_burst(), then call weir_release(). "length" counts accepted
-	 * messages that never left. "status" is one of:
+	 * messages that never reached the device; unless the close was clean, others may
+	 * be lost too. "status" is one of:
 	 *
 	 *   0                 clean: each end received all that the other accepted
 	 *   -ECONNREFUSED     nobody listened within connect_timeout
@@ -204,8 +205,9 @@ struct weir_chan *weir_connect(struct weir_poller *poller, const char *uri, cons
 /**
  * Accept a requested channel onto @p poller, which may be another thread's. From
  * then on the handle is that poller's, where WEIR_EVENT_CONNECTED or
- * WEIR_EVENT_CLOSED follows. @p options go on top of the listener's. Thread that
- * got the request; may block when it opens a device.
+ * WEIR_EVENT_CLOSED follows. @p options go on top of the listener's; the
+ * channel defaults of @p poller do not apply. Thread that got the request; may block when it opens
+ * a device.
  *
  * @return 0, or -errno with the request still unanswered.
  */
@@ -287,7 +289,9 @@ void weir_abort(struct weir_chan *chan);
 
 /**
  * Give up the handle and any unread messages. A channel that has not closed is
- * aborted, a request is rejected, and later polls report nothing of it. RX thread.
+ * aborted, a request is rejected, and later polls report nothing of it. The second
+ * poller of a split pair is the exception: its events, with the context, go on up
+ * to WEIR_EVENT_TX_ENDED. RX thread.
  */
 void weir_release(struct weir_chan *chan);
 

@@ -58,7 +58,8 @@ pool_retire(struct rte_mempool *pool)
 }
 
 static struct rte_mempool *
-pool_create(const char *option, uint32_t count, uint32_t payload, int socket_id)
+pool_create(const struct weir_conf *conf, const char *option, uint32_t count, uint32_t payload,
+	    int socket_id)
 {
 	static unsigned int serial;
 	char name[RTE_MEMPOOL_NAMESIZE];
@@ -66,8 +67,9 @@ pool_create(const char *option, uint32_t count, uint32_t payload, int socket_id)
 	struct rte_mempool *pool;
 
 	snprintf(name, sizeof(name), "weir_%u", __atomic_fetch_add(&serial, 1, __ATOMIC_RELAXED));
-	pool = rte_pktmbuf_pool_create(name, count + weir_pool_cache_slack(cache), cache, 0,
-				       RTE_PKTMBUF_HEADROOM + payload, socket_id);
+	pool = rte_pktmbuf_pool_create(name,
+				       count + weir_pool_cache_slack(cache, conf->freeing_lcores),
+				       cache, 0, RTE_PKTMBUF_HEADROOM + payload, socket_id);
 	if (pool == NULL)
 		weir_fail(rte_errno,
 			  "no room for the %u buffers of %u bytes that '%s' asks for (%s); "
@@ -97,7 +99,7 @@ pools_borrow(struct weir_pools *pools, struct weir_conf *conf)
 		return weir_fail(EINVAL,
 				 "rx_pool '%s' has a data room of %u bytes; it needs %" PRIu64,
 				 conf->rx_pool, room, overhead + least);
-	slack = weir_pool_cache_slack(pool->cache_size);
+	slack = weir_pool_cache_slack(pool->cache_size, conf->freeing_lcores);
 	if (pool->size < slack + WEIR_POOL_FRAMES_MIN)
 		return weir_fail(EINVAL, "rx_pool '%s' has %u mbufs; with its cache it needs %u",
 				 conf->rx_pool, pool->size, slack + WEIR_POOL_FRAMES_MIN);
@@ -115,11 +117,11 @@ pools_create_receive(struct weir_pools *pools, const struct weir_conf *conf, int
 {
 	pools->receive_frames = conf->memory / conf->frame_size;
 	pools->receive =
-		pool_create("memory", pools->receive_frames,
+		pool_create(conf, "memory", pools->receive_frames,
 			    conf->rx_align + conf->frame_size + WEIR_TRAILER_MAX, socket_id);
 	if (pools->receive != NULL)
-		pools->unpack = pool_create("unpack_buffers", conf->unpack_buffers, conf->pack_max,
-					    socket_id);
+		pools->unpack = pool_create(conf, "unpack_buffers", conf->unpack_buffers,
+					    conf->pack_max, socket_id);
 	return pools->unpack == NULL ? -rte_errno : 0;
 }
 
@@ -143,11 +145,13 @@ weir_pools_create(struct weir_pools *pools, struct weir_conf *conf, int socket_i
 					  : pools_create_receive(pools, conf, socket_id);
 	if (result < 0)
 		return result;
-	pools->send = pool_create("send_memory", weir_frames(conf->send_memory, conf->frame_size),
-				  conf->frame_size, socket_id);
+	pools->send =
+		pool_create(conf, "send_memory", weir_frames(conf->send_memory, conf->frame_size),
+			    conf->frame_size, socket_id);
 	if (pools->send != NULL)
-		pools->bounce = pool_create("bounce_memory", conf->bounce_memory / conf->frame_size,
-					    conf->frame_size + WEIR_TRAILER_MAX, socket_id);
+		pools->bounce =
+			pool_create(conf, "bounce_memory", conf->bounce_memory / conf->frame_size,
+				    conf->frame_size + WEIR_TRAILER_MAX, socket_id);
 	return pools->bounce == NULL ? -rte_errno : 0;
 }
 
@@ -161,6 +165,20 @@ weir_pools_destroy(struct weir_pools *pools)
 	pool_retire(pools->send);
 	pool_retire(pools->bounce);
 	orphans_collect();
+}
+
+void
+weir_pools_check_stranded(struct weir_pools *pools)
+{
+	unsigned int stranded = rte_mempool_avail_count(pools->receive);
+
+	if (pools->warned_stranded || stranded <= pools->receive->size - pools->receive_frames)
+		return;
+	pools->warned_stranded = true;
+	WEIR_LOG(WARNING,
+		 "receiving has stalled with %u buffers idle in other lcores' caches; "
+		 "raise freeing_lcores",
+		 stranded);
 }
 
 struct rte_mbuf *

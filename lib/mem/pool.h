@@ -21,6 +21,7 @@ struct weir_pools {
 	struct rte_mempool *bounce;
 	uint32_t receive_frames; /* What can be counted on, whatever sits in lcore caches. */
 	bool borrowed;		 /* "receive" and "unpack" are the application's rx_pool. */
+	bool warned_stranded;
 };
 
 /* Lowers conf->frame_size and conf->pack_max to fit an application's pool. */
@@ -28,6 +29,9 @@ int weir_pools_create(struct weir_pools *pools, struct weir_conf *conf, int sock
 
 /* A pool with mbufs still out lives on, until a later call finds it whole. */
 void weir_pools_destroy(struct weir_pools *pools);
+
+/* When the receive pool has long seemed empty: warns, once, if lcore caches are the cause. */
+void weir_pools_check_stranded(struct weir_pools *pools);
 
 /* Takes as many as there are, up to "count". Each needs weir_mbuf_rearm() before use. */
 static inline unsigned int

@@ -15,10 +15,15 @@ source_report(struct weir_source *source, struct weir_event *events, uint16_t ma
 	uint16_t count = 0;
 
 	while (source->pending != 0 && count < max) {
-		unsigned int type = __builtin_ctz(source->pending);
+		unsigned int type = source->writable_first && weir_source_is_pending(
+								      source, WEIR_EVENT_WRITABLE)
+					    ? WEIR_EVENT_WRITABLE
+					    : __builtin_ctz(source->pending);
 		struct weir_event *event = &events[count++];
 
 		source->pending &= ~WEIR_EVENT_BIT(type);
+		source->writable_first = type == WEIR_EVENT_READABLE &&
+					 weir_source_is_pending(source, WEIR_EVENT_WRITABLE);
 		*event = (struct weir_event){
 			.type = type,
 			.chan = source->handle,

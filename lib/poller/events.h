@@ -19,7 +19,8 @@
 struct weir_source {
 	TAILQ_ENTRY(weir_source) link; /* Queued exactly while "pending" is not 0. */
 	uint32_t pending;
-	uint32_t level; /* Pending again after each report. */
+	uint32_t level;	     /* Pending again after each report. */
+	bool writable_first; /* It was cut off behind READABLE, which could go on for good. */
 	void *handle;
 	void *const *context;
 	int32_t status; /* These two go with the final event. */

@@ -21,7 +21,7 @@ take_signals(struct weir_poller *poller)
 }
 
 /* Hands each run of completions to its stage. */
-static inline void
+static inline uint16_t
 reap(struct weir_poller *poller, struct weir_cq *cq)
 {
 	struct weir_wc wcs[REAP_BURST];
@@ -36,6 +36,7 @@ reap(struct weir_poller *poller, struct weir_cq *cq)
 		if (likely(stage != NULL && stage->tag == tag))
 			stage->complete(stage, &wcs[first], end - first);
 	}
+	return count;
 }
 
 static inline void
@@ -53,6 +54,7 @@ uint16_t
 weir_poll(struct weir_poller *poller, struct weir_event *events, uint16_t max)
 {
 	unsigned int nb_cqs = __atomic_load_n(&poller->nb_cqs, __ATOMIC_ACQUIRE);
+	unsigned int reaped = 0;
 
 	if (unlikely(__atomic_load_n(&poller->pumps_control, __ATOMIC_RELAXED)))
 		weir_control_pump();
@@ -62,10 +64,11 @@ weir_poll(struct weir_poller *poller, struct weir_event *events, uint16_t max)
 		take_signals(poller);
 
 	for (unsigned int i = 0; i < nb_cqs; i++)
-		reap(poller, poller->cqs[i]);
+		reaped += reap(poller, poller->cqs[i]);
 	run_stages(poller, WEIR_STAGE_RX); /* Refill. */
 	run_stages(poller, WEIR_STAGE_TX); /* Send and grant. */
-	weir_wheel_turn(&poller->wheel);   /* Last, so that nobody is judged before we reap. */
+	weir_wheel_turn(&poller->wheel,
+			reaped > 0); /* Last, so that nobody is judged before we reap. */
 
 	if (TAILQ_EMPTY(&poller->sources))
 		return 0;

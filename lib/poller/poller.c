@@ -44,7 +44,8 @@ poller_alloc(uint32_t max_channels)
 	for (unsigned int kind = 0; kind < WEIR_STAGE_KINDS; kind++)
 		TAILQ_INIT(&poller->scheduled[kind]);
 	TAILQ_INIT(&poller->sources);
-	TAILQ_INIT(&poller->budget_waiters);
+	TAILQ_INIT(&poller->modest_waiters);
+	TAILQ_INIT(&poller->large_waiters);
 	weir_wheel_init(&poller->wheel);
 	poller->home = poller;
 	poller->tx_poller = poller;

@@ -39,6 +39,8 @@ struct weir_waiter {
 	TAILQ_ENTRY(weir_waiter) link;
 };
 
+TAILQ_HEAD(weir_waiter_queue, weir_waiter);
+
 struct weir_app_memory {
 	LIST_ENTRY(weir_app_memory) link;
 	struct weir_memory memory;
@@ -75,7 +77,8 @@ struct weir_poller {
 	struct weir_port *ports[WEIR_PORTS_MAX]; /* As many as CQs. */
 	LIST_HEAD(, weir_app_memory) app_memory; /* Under the control lock. */
 	struct budget budget __rte_cache_aligned;
-	TAILQ_HEAD(, weir_waiter) budget_waiters;
+	struct weir_waiter_queue modest_waiters;
+	struct weir_waiter_queue large_waiters;
 	LIST_HEAD(, weir_handle) handles;
 	uint32_t channels;
 	struct weir_poller_counters counters;

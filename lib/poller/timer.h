@@ -36,12 +36,17 @@ struct weir_wheel {
 void weir_wheel_init(struct weir_wheel *wheel);
 void weir_wheel_advance(struct weir_wheel *wheel);
 
-/* Call once for each turn of the poller. */
+/*
+ * Call once for each turn of the poller. Work may make the application slow, so the
+ * turn after a busy one reads the clock; this one would delay a message by it.
+ */
 static inline void
-weir_wheel_turn(struct weir_wheel *wheel)
+weir_wheel_turn(struct weir_wheel *wheel, bool busy)
 {
 	if (--wheel->turns_left == 0)
 		weir_wheel_advance(wheel);
+	if (busy)
+		wheel->turns_left = 1;
 }
 
 /* Expires once, at the first tick that is more than "ms" away. */

@@ -145,3 +145,17 @@ CHAN_TEST(liveness, longer_of_the_two_timeouts_holds_and_off_is_longest)
 	expect_patience("keepalive_timeout=10s", 10000);
 	expect_patience("keepalive_timeout=off", 0);
 }
+
+CHAN_TEST(liveness, connect_timeout_does_not_count_the_callers_own_stall)
+{
+	struct node *listener = node_open("");
+	struct node *connector = node_open("");
+	struct probe *probe;
+
+	node_listen(listener, NULL);
+	probe = probe_connect(connector, &listener->uri, "connect_timeout=300ms");
+	connector->frozen = true;
+	pass_time(400 * MS);
+	connector->frozen = false;
+	probe_await_writable(probe);
+}

@@ -166,3 +166,32 @@ CHAN_TEST_ON_SIM(windows, device_too_shallow_for_a_channel_says_so)
 	EXPECT_CLOSED(probe, -EIO);
 	CHECK_MENTIONS(weir_chan_reason(probe->chan), "4 receives");
 }
+
+CHAN_TEST(windows, modest_message_passes_one_that_waits_for_an_unread_one)
+{
+	struct node *sender = node_open("");
+	struct node *receiver = node_open("memory=608K,window_max=2");
+	struct link unread = link_between(sender, receiver);
+	struct link waiting = link_between(sender, receiver);
+	struct link modest = link_between(sender, receiver);
+	struct link second = link_between(sender, receiver);
+
+	send_length(unread.a, MAX_MESSAGE);
+	send_length(second.a, MAX_MESSAGE);
+	settle();
+	send_length(waiting.a, MAX_MESSAGE);
+	WAIT(probe_get(waiting.b, "rx_budget_waits") == 1);
+	send_length(modest.a, 6 * FRAME);
+	take_all(modest.b);
+}
+
+CHAN_TEST(windows, unread_messages_leave_room_for_a_new_channel)
+{
+	struct node *sender = node_open("max_channels=64");
+	struct node *receiver = node_open("max_channels=64,memory=1M,window_max=2");
+
+	for (int i = 0; i < 40; i++)
+		send_length(link_between(sender, receiver).a, 12 * FRAME);
+	settle();
+	transfer(link_between(sender, receiver).a, 1);
+}

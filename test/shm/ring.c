@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "chan/chan.h"
 #include "common/pattern.h"
@@ -194,5 +195,45 @@ Test(ring, channels_share_one_link_and_one_socket)
 	party_connect(&suspect, HOST_CHANNELS - 2);
 	CHECK_EQ(test_process_open_files(), files);
 	CHECK_EQ(count_ring_mappings(), rings);
+	host_end();
+}
+
+/* The other stage's thread stands between marking the QP as failed and mailing the news. */
+Test(ring, a_send_posted_as_the_qp_fails_is_never_issued)
+{
+	const struct weir_send_wr marker = {.opcode = WEIR_OP_WRITE};
+	struct shm_qp *qp;
+	uint32_t issued;
+
+	host_start(NO_KEEPALIVE);
+	party_connect(&suspect, 1);
+	qp = shm_qp_of(suspect.chans[0]->qp);
+	CHECK_EQ(shm_post_send(&qp->qp, &marker, 1), 1);
+	issued = qp->requester.issued;
+	qp->fault = WEIR_STATUS_RNR;
+	CHECK_EQ(shm_post_send(&qp->qp, &marker, 1), 1);
+	host_step();
+	CHECK_LE(qp->requester.issued - issued, 1);
+	qp->fault = WEIR_STATUS_OK;
+	host_end();
+}
+
+/* A spinning poller skips readings of the clock; one that then turns slowly must not. */
+Test(ring, timers_keep_up_when_a_spinning_poller_slows_down)
+{
+	struct weir_event event;
+	uint64_t before;
+
+	host_start("");
+	party_connect(&suspect, 1);
+	while (suspect.poller->wheel.turns_left < 8)
+		weir_poll(suspect.poller, &event, 1);
+	party_send(&server, 1, 64);
+	before = suspect.poller->wheel.now_ms;
+	for (int turn = 0; turn < 2; turn++) {
+		usleep(5000);
+		weir_poll(suspect.poller, &event, 1);
+	}
+	CHECK_THAT(suspect.poller->wheel.now_ms, >, before);
 	host_end();
 }

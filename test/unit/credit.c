@@ -127,15 +127,17 @@ Test(budget, windows_leave_room_for_the_largest_message)
 	CHECK(!budget_reserve(&budget, 1));
 }
 
-Test(budget, reservations_borrow_what_windows_leave)
+Test(budget, reservations_borrow_a_quarter_of_what_windows_may_have)
 {
 	struct budget budget = budget_start(100, 1000);
 
 	CHECK_EQ(budget.message_share, 75);
 	CHECK(budget_admit(&budget, 5));
-	CHECK(budget_reserve(&budget, 95));
+	CHECK(!budget_reserve(&budget, 82));
+	CHECK(budget_reserve(&budget, 81));
+	CHECK(budget_admit(&budget, 14));
 	CHECK_EQ(budget_grow(&budget, 1), 0);
 	CHECK(!budget_admit(&budget, 1));
-	budget_unreserve(&budget, 95);
-	CHECK(budget_admit(&budget, 20));
+	budget_unreserve(&budget, 81);
+	CHECK(budget_admit(&budget, 6));
 }

@@ -117,3 +117,9 @@ Test(text, only_printable_characters_pass)
 	check_printed_as("\xc2\x9b\x9b\xe0\x80\x80", 32, "??????");
 	check_printed_as("ab\xe2\x82\xac", 5, "ab??");
 }
+
+Test(options, a_heap_beyond_the_machines_memory_is_refused_at_once)
+{
+	CHECK_EQ(weir_eal_init(0, NULL, "heap=1024G", 0), -ENOMEM);
+	CHECK_MENTIONS(weir_last_error(), "1048576 MiB");
+}

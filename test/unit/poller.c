@@ -29,7 +29,7 @@ static void
 pass(uint64_t ms)
 {
 	now_ns += ms * WEIR_NS_PER_MS;
-	weir_wheel_turn(&wheel);
+	weir_wheel_turn(&wheel, false);
 }
 
 static void
@@ -112,4 +112,16 @@ Test(events, what_follows_connected_carries_the_new_context)
 	context = &two;
 	CHECK_EQ(weir_events_collect(&queue, events, 4), 1);
 	CHECK(events[0].context == &two);
+}
+
+Test(events, steady_arrivals_do_not_starve_writable)
+{
+	weir_source_raise(&queue, &one, WEIR_EVENT_WRITABLE);
+	weir_source_raise_level(&queue, &one, WEIR_EVENT_READABLE);
+	check_next(&one, WEIR_EVENT_READABLE);
+	weir_source_clear(&queue, &one, WEIR_EVENT_BIT(WEIR_EVENT_READABLE));
+	weir_source_raise_level(&queue, &one, WEIR_EVENT_READABLE);
+	check_next(&one, WEIR_EVENT_WRITABLE);
+	weir_source_raise(&queue, &one, WEIR_EVENT_WRITABLE);
+	check_next(&one, WEIR_EVENT_READABLE);
 }
