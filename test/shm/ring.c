@@ -215,6 +215,7 @@ Test(ring, a_send_posted_as_the_qp_fails_is_never_issued)
 	host_step();
 	CHECK_LE(qp->requester.issued - issued, 1);
 	qp->fault = WEIR_STATUS_OK;
+	shm_qp_fail(qp, WEIR_STATUS_RNR);
 	host_end();
 }
 
