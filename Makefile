@@ -7,6 +7,7 @@
 #   make test-full  make test, and the runs that are too long for CI
 #   make lint       formatters, linters and the include rule
 #   make bench      Weir beside its peers
+#   make vm-shell   a shell in a guest that has RDMA devices
 
 include config/build.mk
 
@@ -78,5 +79,5 @@ run:
 clean:
 	rm -rf $(BUILD)
 
-include test/test.mk config/lint.mk
+include test/test.mk test/vm/vm.mk config/lint.mk
 -include $(wildcard $(OUT)/obj/*/*/*.d)

@@ -1,0 +1,113 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""The kernel and initramfs that a guest boots: built on first use, and kept in a cache."""
+
+import fcntl
+import hashlib
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+CHECKOUT = HERE.parent.parent
+BUSYBOX = Path("/bin/busybox")
+GUEST_FILES = [HERE / name for name in ("init", "agent.py", "wire.py")]
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+class RigError(Exception):
+    """A failure of the rig or the guest, and not of the command in it."""
+
+
+@dataclass(frozen=True)
+class Architecture:
+    debian: str
+    qemu: str
+    machine: str
+    emulated_cpu: str
+    console: str
+
+
+ARCHITECTURES = {
+    "x86_64": Architecture("amd64", "qemu-system-x86_64", "q35", "max", "ttyS0"),
+    # The architected pointer authentication is very slow to emulate.
+    "aarch64": Architecture("arm64", "qemu-system-aarch64", "virt,gic-version=max",
+                            "max,pauth-impdef=on", "ttyAMA0"),
+}
+
+
+def architecture() -> Architecture:
+    if platform.machine() not in ARCHITECTURES:
+        raise RigError(f"the rig runs on {' and '.join(ARCHITECTURES)}, not {platform.machine()}")
+    return ARCHITECTURES[platform.machine()]
+
+
+def cache_folder() -> Path:
+    caches = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(os.environ.get("WEIR_VM_CACHE") or Path(caches, "weir/vm")).resolve()
+
+
+def cached(name: str, inputs: list[Path], build: Callable[[Path, int], None]) -> Path:
+    """The folder that build() fills from these inputs. It appears whole or not at all.
+
+    build() hands the lock to its children, so that any that outlive us keep others out.
+    """
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in inputs)).hexdigest()
+    folder = cache_folder() / f"{name}-{digest[:12]}"
+    if folder.exists():
+        return folder
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with open(folder.parent / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.exists():
+            partial = folder.parent / "partial"
+            shutil.rmtree(partial, ignore_errors=True)
+            partial.mkdir()
+            build(partial, lock.fileno())
+            os.sync()
+            partial.rename(folder)
+    return folder
+
+
+def build_kernel(folder: Path, lock: int) -> None:
+    print(f"Preparing a guest kernel in {folder.parent}, once: about a minute.", file=sys.stderr)
+    result = subprocess.run([str(HERE / "make-kernel"), str(folder), architecture().debian],
+                            env=dict(os.environ, PATH=SYSTEM_PATH, LC_ALL="C"), pass_fds=[lock],
+                            stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+                            stderr=subprocess.STDOUT, text=True, errors="replace")
+    if result.returncode:
+        raise RigError(f"cannot prepare the guest's kernel:\n{result.stdout[-3000:]}")
+
+
+def build_initramfs(kernel: Path, folder: Path, lock: int) -> None:
+    root = folder / "root"
+    shutil.copytree(kernel / "modules", root / "modules")
+    (root / "bin").mkdir()
+    shutil.copy(BUSYBOX, root / "bin")
+    for path in GUEST_FILES:
+        shutil.copy(path, root)
+    names = "".join(f"{path.relative_to(root)}\n" for path in sorted(root.rglob("*")))
+    subprocess.run(["cpio", "--quiet", "-o", "-H", "newc", "-R", "0:0", "-O", "../initramfs"],
+                   input=names, text=True, cwd=root, check=True, pass_fds=[lock])
+    shutil.rmtree(root)
+
+
+def prepare() -> tuple[Path, Path]:
+    """The kernel and the initramfs, after installing the packages that are missing."""
+    name = architecture().debian
+    if subprocess.run([CHECKOUT / "config/packages", "install", "vm"],
+                      stdin=subprocess.DEVNULL).returncode:
+        raise RigError("the rig's packages are not installed")
+    try:
+        recipe = [HERE / "make-kernel"]
+        kernel = cached(f"kernel-{name}", recipe, build_kernel)
+        inputs = [*recipe, kernel / "vmlinuz", Path(__file__), BUSYBOX, *GUEST_FILES]
+        initramfs = cached(f"initramfs-{name}", inputs,
+                           lambda folder, lock: build_initramfs(kernel, folder, lock))
+    except (OSError, subprocess.CalledProcessError) as error:
+        raise RigError(f"cannot fill the cache (WEIR_VM_CACHE moves it): {error}") from error
+    return kernel / "vmlinuz", initramfs / "initramfs"
