@@ -36,6 +36,7 @@ test:
 	@$(MAKE) test-tsan
 	@$(MAKE) test-model
 	@$(MAKE) test-python
+	@$(MAKE) test-vm
 
 test-full:
 	@$(MAKE) test STRESS_CHANNELS=600 MODEL_ARGS=--full \

@@ -9,6 +9,7 @@ import json
 import os
 import queue
 import select
+import struct
 import subprocess
 import sys
 import termios
@@ -16,8 +17,8 @@ import threading
 
 import wire
 
-# The largest that a pipe can be made, and so the most that a command can leave unread.
-PIPE_MAX = 1 << 20
+# Enough to empty the largest pipe. A child that goes on writing is not waited for.
+LAST_READS = 256
 
 
 def open_port() -> int:
@@ -29,9 +30,9 @@ def open_port() -> int:
     sys.exit(f"no serial port is named {wire.PORT_NAME}")
 
 
-def read_or_end(fd: int, size: int) -> bytes:
+def read_or_end(fd: int) -> bytes:
     try:
-        return os.read(fd, size)
+        return os.read(fd, wire.CHUNK)
     except OSError:  # a terminal that nobody holds any more, or nothing left to read
         return b""
 
@@ -70,8 +71,7 @@ class Job:
 
     def open_terminal(self, columns: int, rows: int) -> list[int]:
         self.input, end = os.openpty()
-        fcntl.ioctl(end, termios.TIOCSWINSZ,
-                    b"".join(n.to_bytes(2, sys.byteorder) for n in (rows, columns, 0, 0)))
+        fcntl.ioctl(end, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
         self.outputs = {os.dup(self.input): wire.STDOUT}
         return [end] * 3
 
@@ -91,20 +91,20 @@ class Job:
         watched = [exited, *self.outputs]
         while exited not in (ready := select.select(watched, [], [])[0]):
             for fd in ready:
-                if not self.forward(fd, wire.CHUNK):
+                if not self.forward(fd):
                     watched.remove(fd)
         for fd in self.outputs:
             os.set_blocking(fd, False)
-            for _ in range(PIPE_MAX // select.PIPE_BUF):
-                if not self.forward(fd, wire.CHUNK):
+            for _ in range(LAST_READS):
+                if not self.forward(fd):
                     break
             os.close(fd)
         os.close(exited)
         os.sync()
         self.host.send(wire.EXIT, self.number, b"%d" % self.process.wait())
 
-    def forward(self, fd: int, size: int) -> bool:
-        if data := read_or_end(fd, size):
+    def forward(self, fd: int) -> bool:
+        if data := read_or_end(fd):
             self.host.send(self.outputs[fd], self.number, data)
         return bool(data)
 

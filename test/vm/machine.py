@@ -64,7 +64,7 @@ class Machine:
     shares: tuple[Path, ...] = ()  # writable, at the same absolute paths as on the host
     host: int = 1  # the last part of each address
     taps: tuple[str, ...] = ()  # one for each of LINKS; without them the guest is alone
-    namespace: str | None = None  # where the taps are
+    wrapper: tuple[str, ...] = ()  # a command that runs QEMU where the taps are
 
     def environment(self) -> dict[str, str]:
         variables = {}
@@ -79,8 +79,8 @@ class Machine:
         """The console goes to standard output."""
         arch = image.architecture()
         accel, cpu = ("kvm", "host") if has_kvm() else ("tcg,thread=multi", arch.emulated_cpu)
-        argv = ["ip", "netns", "exec", self.namespace] if self.namespace else []
-        argv += ["setpriv", "--pdeathsig", "KILL", arch.qemu, "-nodefaults", "-no-user-config",
+        argv = [*self.wrapper, "setpriv", "--pdeathsig", "KILL", arch.qemu]
+        argv += ["-nodefaults", "-no-user-config",
                  "-machine", arch.machine, "-accel", accel, "-cpu", cpu, "-smp", str(self.cpus),
                  "-m", str(self.memory_mib + self.hugepages * HUGEPAGE_MIB),
                  "-display", "none", "-serial", "stdio", "-no-reboot", "-nic", "none",
