@@ -17,7 +17,7 @@
 
 struct shm_listener {
 	struct weir_dev_listener listener;
-	struct shm_watch watch;
+	struct hub_watch watch;
 	struct shm_binding binding;
 };
 
@@ -31,7 +31,7 @@ refuse(struct shm_session *session, uint32_t peer_qpn, enum shm_refusal why)
 static void
 request_free(struct weir_request *request)
 {
-	shm_event_cancel(&request->event);
+	hub_event_cancel(&shm_hub, &request->event);
 	LIST_REMOVE(request, in_session);
 	request->session->nb_requests--;
 	free(request);
@@ -66,7 +66,7 @@ on_request(struct shm_session *session, const struct shm_packet *packet)
 	snprintf(request->event.event.detail, WEIR_DETAIL_MAX, "%s", session->peer);
 	LIST_INSERT_HEAD(&session->requests, request, in_session);
 	session->nb_requests++;
-	shm_event_queue(&request->event);
+	hub_event_queue(&shm_hub, &request->event);
 }
 
 static int
@@ -105,7 +105,7 @@ listener_admit(struct shm_listener *listener, int fd)
 }
 
 static void
-listener_on_ready(struct shm_watch *watch)
+listener_on_ready(struct hub_watch *watch)
 {
 	struct shm_listener *listener = container_of(watch, struct shm_listener, watch);
 	int fd;
@@ -132,7 +132,7 @@ shm_listen(struct weir_dev *dev, const char *address, const struct weir_listen_p
 		return NULL;
 	}
 	/* On the edge, so that a process that is out of descriptors does not spin. */
-	if (shm_watch_set(&listener->watch, EPOLL_CTL_ADD, EPOLLIN | EPOLLET) < 0) {
+	if (hub_watch_set(&shm_hub, &listener->watch, EPOLL_CTL_ADD, EPOLLIN | EPOLLET) < 0) {
 		shm_unlisten(&listener->listener);
 		return NULL;
 	}
@@ -163,7 +163,7 @@ shm_unlisten(struct weir_dev_listener *base)
 	struct shm_session *next;
 
 	shm_socket_unlink(&listener->binding);
-	shm_watch_close(&listener->watch);
+	hub_watch_close(&shm_hub, &listener->watch);
 	for (struct shm_session *session = LIST_FIRST(&shm_sessions); session != NULL;
 	     session = next) {
 		next = LIST_NEXT(session, link);

@@ -53,7 +53,7 @@ on_accept(struct shm_session *session, const struct shm_packet *packet, struct s
 	shm_qp_join_link(qp, link, packet->from);
 	shm_qp_report_established(qp, &packet->private);
 	if (shm_link_is_broken(link))
-		shm_raise_alarm();
+		hub_raise_alarm(&shm_hub);
 	return 0;
 }
 

@@ -3,7 +3,6 @@
 /* The shm driver's table, options and devices. */
 
 #include <stdlib.h>
-#include <sys/random.h>
 
 #include "session.h"
 
@@ -16,25 +15,20 @@ static const struct weir_option options[] = {
 	 .help = "Put rings in hugepages when any are free."},
 };
 
-static const struct weir_caps caps = {
-	.flags = WEIR_CAP_IMM | WEIR_CAP_ANY_MEMORY,
-	.max_inline = 512,
-	.max_sges = SHM_SGES_MAX,
-	.max_send_depth = 1 << 14,
-	.max_recv_depth = 1 << 14,
-	.max_cq_depth = INT32_MAX,
-};
-
 static struct weir_driver shm_driver;
 
-uint64_t
-shm_random(void)
-{
-	uint64_t value;
+struct hub shm_hub = HUB_INITIALIZER(shm_hub, shm_sessions_find_faults);
 
-	while (getrandom(&value, sizeof(value), 0) != sizeof(value))
-		RTE_VERIFY(errno == EINTR);
-	return value;
+static bool
+shm_next_event(struct weir_dev_event *event)
+{
+	return hub_next_event(&shm_hub, event);
+}
+
+static int
+shm_event_fd(void)
+{
+	return shm_hub.epoll_fd;
 }
 
 static int
@@ -51,20 +45,20 @@ shm_open_dev(const void *conf, int socket_id)
 	RTE_SET_USED(socket_id);
 	if (dev == NULL)
 		return weir_fail_no_memory();
-	dev->dev = (struct weir_dev){.driver = &shm_driver, .caps = caps};
+	dev->soft.dev = (struct weir_dev){.driver = &shm_driver, .caps = SOFT_CAPS};
 	dev->conf = *(const struct shm_conf *)conf;
 	dev->conf.ring_size = rte_align64pow2(dev->conf.ring_size);
-	if (shm_events_open() < 0) {
+	if (hub_open(&shm_hub) < 0) {
 		free(dev);
 		return NULL;
 	}
-	return &dev->dev;
+	return &dev->soft.dev;
 }
 
 static void
 shm_close_dev(struct weir_dev *dev)
 {
-	shm_events_close();
+	hub_close(&shm_hub);
 	free(shm_dev_of(dev));
 }
 
@@ -74,8 +68,8 @@ static struct weir_driver shm_driver = {
 	.check_address = shm_check_address,
 	.open = shm_open_dev,
 	.close = shm_close_dev,
-	.reg_mr = shm_reg_mr,
-	.dereg_mr = shm_dereg_mr,
+	.reg_mr = soft_reg_mr,
+	.dereg_mr = soft_dereg_mr,
 	.create_cq = shm_create_cq,
 	.destroy_cq = shm_destroy_cq,
 	.create_qp = shm_create_qp,

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/random.h"
 #include "shm.h"
 
 #define RESPONSE_RING_SIZE SHM_RING_MIN
@@ -128,7 +129,7 @@ shm_link_create(struct shm_cq *send_cq, struct shm_cq *recv_cq, struct shm_file_
 		return NULL;
 	}
 	/* An odd key keeps every stamp apart from the zeroes of a new file. */
-	*info = (struct shm_file_info){shm_random() | 1, conf->ring_size};
+	*info = (struct shm_file_info){weir_random() | 1, conf->ring_size};
 	head = (struct file_head *)link->own.base;
 	head->requests_consumed.bytes = SHM_RING_START;
 	head->responses_consumed.bytes = SHM_RING_START;
@@ -139,7 +140,7 @@ shm_link_create(struct shm_cq *send_cq, struct shm_cq *recv_cq, struct shm_file_
 			    &head->responses_produced.bytes);
 	link->send_cq = send_cq;
 	link->recv_cq = recv_cq;
-	link->object = (struct shm_object){.references = 1, .mail.open = link_free};
+	link->object = (struct hub_object){.references = 1, .mail.open = link_free};
 	return link;
 }
 
@@ -205,7 +206,7 @@ on_requester_detach(struct weir_mail *mail)
 
 	if (link->requester.reading)
 		TAILQ_REMOVE(&link->send_cq->readers, link, requester.link);
-	shm_object_put(&link->object);
+	hub_object_put(&shm_hub, &link->object);
 }
 
 static void
@@ -215,14 +216,14 @@ on_responder_detach(struct weir_mail *mail)
 
 	if (link->responder.attached)
 		TAILQ_REMOVE(&link->recv_cq->responders, link, responder.link);
-	shm_object_put(&link->object);
+	hub_object_put(&shm_hub, &link->object);
 }
 
 /* The creator's reference goes to one letter, and a new one to the other. */
 void
 shm_link_destroy(struct shm_link *link)
 {
-	shm_object_get(&link->object);
+	hub_object_get(&link->object);
 	shm_cq_post(link->send_cq, &link->requester_detach, on_requester_detach);
 	shm_cq_post(link->recv_cq, &link->responder_detach, on_responder_detach);
 }
@@ -231,5 +232,5 @@ void
 shm_link_break(struct shm_link *link)
 {
 	if (!__atomic_exchange_n(&link->broken, true, __ATOMIC_RELAXED))
-		shm_raise_alarm();
+		hub_raise_alarm(&shm_hub);
 }

@@ -48,7 +48,6 @@ shm_create_cq(struct weir_dev *dev, uint32_t depth)
 		free(cq);
 		return weir_fail_no_memory();
 	}
-	/* Completions are made as they are polled, so there is no queue to overrun. */
 	cq->cq = (struct weir_cq){shm_cq_poll, dev, RTE_MAX(depth, dev->caps.max_cq_depth)};
 	TAILQ_INIT(&cq->responders);
 	TAILQ_INIT(&cq->senders);
@@ -63,7 +62,7 @@ shm_destroy_cq(struct weir_cq *base)
 	struct shm_cq *cq = shm_cq_of(base);
 
 	weir_mailbox_read(&cq->mailbox);
-	shm_objects_collect();
+	hub_objects_collect(&shm_hub);
 	free(cq->qps);
 	free(cq);
 }
@@ -74,32 +73,10 @@ qp_free(struct weir_mail *mail)
 	struct shm_qp *qp = container_of(mail, struct shm_qp, object.mail);
 
 	if (qp->link != NULL)
-		shm_object_put(&qp->link->object);
-	free(qp->requester.sends);
-	free(qp->requester.deferred);
-	free(qp->responder.recvs);
+		hub_object_put(&shm_hub, &qp->link->object);
+	soft_sq_free(&qp->requester.sq);
+	soft_rq_free(&qp->responder.rq);
 	free(qp);
-}
-
-static bool
-qp_alloc_queues(struct shm_qp *qp)
-{
-	const struct weir_qp_conf *conf = &qp->qp.conf;
-	uint32_t sends = rte_align32pow2(RTE_MAX(conf->send_depth, 1u));
-	uint32_t recvs = rte_align32pow2(RTE_MAX(conf->recv_depth, 1u));
-	size_t list_size = RTE_MAX(conf->max_sges * sizeof(struct weir_sge),
-				   sizeof(struct weir_sge) + conf->max_inline);
-
-	qp->requester.mask = sends - 1;
-	qp->requester.deferred_size =
-		RTE_ALIGN_CEIL(sizeof(struct shm_deferred) + list_size, sizeof(void *));
-	qp->requester.sends = calloc(sends, sizeof(struct shm_send));
-	/* Not cleared, so that it costs a QP no memory until its link first fills up. */
-	qp->requester.deferred = reallocarray(NULL, sends, qp->requester.deferred_size);
-	qp->responder.mask = recvs - 1;
-	qp->responder.recvs = calloc(recvs, sizeof(struct weir_recv_wr));
-	return qp->requester.sends != NULL && qp->requester.deferred != NULL &&
-	       qp->responder.recvs != NULL;
 }
 
 static void
@@ -120,8 +97,9 @@ shm_create_qp(struct weir_dev *dev, const struct weir_qp_conf *conf)
 		return weir_fail_no_memory();
 	memset(qp, 0, sizeof(*qp));
 	qp->qp = (struct weir_qp){shm_post_send, shm_post_recv, dev, weir_qp_conf_grant(dev, conf)};
-	qp->object = (struct shm_object){.references = 1, .mail.open = qp_free};
-	if (!qp_alloc_queues(qp) || !number_take(qp)) {
+	qp->object = (struct hub_object){.references = 1, .mail.open = qp_free};
+	if (!soft_sq_alloc(&qp->requester.sq, &qp->qp.conf) ||
+	    !soft_rq_alloc(&qp->responder.rq, &qp->qp.conf) || !number_take(qp)) {
 		qp_free(&qp->object.mail);
 		weir_fail(ENOMEM, "out of memory, or past the limit of %d shm QPs", SHM_QPS_MAX);
 		return NULL;
@@ -137,7 +115,7 @@ shm_create_qp(struct weir_dev *dev, const struct weir_qp_conf *conf)
 		struct shm_qp *qp = container_of(mail, struct shm_qp, mail_field);                 \
                                                                                                    \
 		action(qp);                                                                        \
-		shm_object_put(&qp->object);                                                       \
+		hub_object_put(&shm_hub, &qp->object);                                             \
 	}
 
 QP_LETTER(on_requester_fail, requester_fail, shm_requester_fail)
@@ -149,7 +127,7 @@ static void
 qp_mail(struct shm_qp *qp, struct weir_cq *cq, struct weir_mail *mail,
 	void (*open)(struct weir_mail *mail))
 {
-	shm_object_get(&qp->object);
+	hub_object_get(&qp->object);
 	shm_cq_post(shm_cq_of(cq), mail, open);
 }
 
@@ -177,9 +155,9 @@ shm_destroy_qp(struct weir_qp *base)
 	qp_mail(qp, base->conf.recv_cq, &qp->responder_detach, on_responder_detach);
 	shm_disconnect(base);
 	shm_qp_leave_session(qp);
-	shm_event_cancel(&qp->established);
-	shm_event_cancel(&qp->ended);
+	hub_event_cancel(&shm_hub, &qp->established);
+	hub_event_cancel(&shm_hub, &qp->ended);
 	numbers.qps[index] = NULL;
 	numbers.first_free = RTE_MIN(numbers.first_free, index);
-	shm_object_put(&qp->object);
+	hub_object_put(&shm_hub, &qp->object);
 }

@@ -11,20 +11,6 @@
 /* What one QP may copy in a turn before the next QP of the link gets its own. */
 #define TURN_BYTES (128 << 10)
 
-static inline struct shm_send *
-send_at(const struct shm_qp *qp, uint32_t index)
-{
-	return &qp->requester.sends[index & qp->requester.mask];
-}
-
-static struct shm_deferred *
-deferred_at(const struct shm_qp *qp, uint32_t index)
-{
-	return (struct shm_deferred *)(qp->requester.deferred +
-				       (size_t)(index & qp->requester.mask) *
-					       qp->requester.deferred_size);
-}
-
 static inline void
 qp_activate(struct shm_qp *qp)
 {
@@ -54,29 +40,6 @@ qp_set_backlogged(struct shm_qp *qp, bool backlogged)
 		return;
 	qp->requester.backlogged = backlogged;
 	shm_qp_link(qp)->requester.backlogged += backlogged ? 1 : -1;
-}
-
-/* Copies between "bytes" and the stretch of a gather list that starts at "offset". */
-static void
-sges_copy(const struct weir_sge *sge, uint32_t offset, uint8_t *bytes, uint32_t length,
-	  bool into_list)
-{
-	for (; length > 0; sge++) {
-		uint32_t run;
-
-		if (offset >= sge->length) {
-			offset -= sge->length;
-			continue;
-		}
-		run = RTE_MIN(length, sge->length - offset);
-		if (into_list)
-			memcpy(RTE_PTR_ADD(sge->addr, offset), bytes, run);
-		else
-			shm_copy(bytes, RTE_PTR_ADD(sge->addr, offset), run);
-		bytes += run;
-		length -= run;
-		offset = 0;
-	}
 }
 
 static inline struct shm_header
@@ -116,31 +79,8 @@ send_now(struct shm_qp *qp, struct shm_link *link, const struct weir_send_wr *wr
 static __rte_noinline void
 send_defer(struct shm_qp *qp, const struct weir_send_wr *wr, uint32_t length)
 {
-	struct shm_deferred *deferred = deferred_at(qp, qp->requester.posted);
-
-	deferred->range = (struct shm_range){wr->remote_addr, wr->rkey, length};
-	deferred->imm = wr->imm;
-	if (wr->flags & WEIR_WR_INLINE) {
-		deferred->sges[0] = (struct weir_sge){.addr = &deferred->sges[1], .length = length};
-		sges_copy(wr->sges, 0, deferred->sges[0].addr, length, false);
-	} else if (wr->nb_sges > 0) {
-		memcpy(deferred->sges, wr->sges, wr->nb_sges * sizeof(*wr->sges));
-	}
+	soft_sq_defer(&qp->requester.sq, wr, length);
 	qp_set_backlogged(qp, true);
-}
-
-/* Returns the request's length, or -1 if the QP cannot take it. */
-static inline int64_t
-wr_length(const struct weir_qp_conf *conf, const struct weir_send_wr *wr)
-{
-	int64_t length = 0;
-
-	if (unlikely(wr->nb_sges > conf->max_sges || wr->opcode > WEIR_OP_READ ||
-		     (wr->opcode == WEIR_OP_READ && (wr->flags & (WEIR_WR_INLINE | WEIR_WR_IMM)))))
-		return -1;
-	for (uint16_t i = 0; i < wr->nb_sges; i++)
-		length += wr->sges[i].length;
-	return length > (wr->flags & WEIR_WR_INLINE ? conf->max_inline : INT32_MAX) ? -1 : length;
 }
 
 uint16_t
@@ -152,25 +92,18 @@ shm_post_send(struct weir_qp *base, const struct weir_send_wr *wrs, uint16_t cou
 
 	for (uint16_t i = 0; i < count; i++) {
 		const struct weir_send_wr *wr = &wrs[i];
-		int64_t length = wr_length(&base->conf, wr);
+		int64_t length =
+			soft_sq_admit(&qp->requester.sq, &base->conf, wr, link != NULL || failed);
 		bool done = false;
 
-		if (unlikely(length < 0 || (link == NULL && !failed))) {
-			rte_errno = EINVAL;
+		if (unlikely(length < 0))
 			return i;
-		}
-		if (unlikely(qp->requester.posted - qp->requester.freed == base->conf.send_depth)) {
-			rte_errno = EAGAIN;
-			return i;
-		}
 		if (likely(!failed)) {
 			done = send_now(qp, link, wr, length);
 			if (unlikely(!done))
 				send_defer(qp, wr, length);
 		}
-		*send_at(qp, qp->requester.posted++) =
-			(struct shm_send){wr->id, wr->opcode, wr->flags, done};
-		qp->requester.issued += done;
+		soft_sq_push(&qp->requester.sq, wr, done);
 		if (!done || (wr->flags & WEIR_WR_SIGNAL))
 			qp_activate(qp);
 	}
@@ -190,11 +123,11 @@ link_start_reading(struct shm_link *link)
 static uint32_t
 send_issue_record(struct shm_qp *qp, struct shm_link *link)
 {
-	struct shm_send *send = send_at(qp, qp->requester.issued);
-	const struct shm_deferred *deferred = deferred_at(qp, qp->requester.issued);
-	uint32_t offset = qp->requester.issue_offset;
-	uint32_t prefix = send->opcode == WEIR_OP_SEND ? 0 : sizeof(struct shm_range);
-	uint32_t left = send->opcode == WEIR_OP_READ ? 0 : deferred->range.length - offset;
+	struct soft_sq *sq = &qp->requester.sq;
+	struct soft_send *send = soft_send_at(sq, sq->issued);
+	const struct soft_deferred *deferred = soft_deferred_at(sq, sq->issued);
+	uint32_t prefix = send->opcode == WEIR_OP_SEND ? 0 : sizeof(struct soft_range);
+	uint32_t left = soft_sq_payload(sq, sq->issued) - sq->issue_offset;
 	uint32_t run = RTE_MIN(left, SHM_PAYLOAD_MAX - prefix);
 	struct shm_record *record = shm_writer_reserve(&link->requester.requests, prefix + run);
 	struct shm_header header =
@@ -203,15 +136,12 @@ send_issue_record(struct shm_qp *qp, struct shm_link *link)
 	if (record == NULL)
 		return 0;
 	memcpy(record->payload, &deferred->range, prefix);
-	sges_copy(deferred->sges, offset, record->payload + prefix, run, false);
-	if (run < left) {
+	soft_gather(record->payload + prefix, deferred->sges, sq->issue_offset, run, shm_copy);
+	soft_sq_advance(sq, run);
+	if (run < left)
 		header.flags |= SHM_RECORD_MORE;
-		qp->requester.issue_offset += run;
-	} else {
-		qp->requester.issue_offset = 0;
-		qp->requester.issued++;
+	else
 		send->done = send->opcode != WEIR_OP_READ;
-	}
 	if (send->opcode == WEIR_OP_READ)
 		link_start_reading(link);
 	shm_writer_commit(&link->requester.requests, record, header);
@@ -229,7 +159,7 @@ qp_issue(struct shm_qp *qp)
 	 */
 	if (__atomic_load_n(&qp->fault, __ATOMIC_RELAXED) != 0)
 		return false;
-	while (qp->requester.issued != qp->requester.posted && bytes < TURN_BYTES) {
+	while (qp->requester.sq.issued != qp->requester.sq.posted && bytes < TURN_BYTES) {
 		uint32_t size = send_issue_record(qp, link);
 
 		if (size == 0) {
@@ -239,54 +169,30 @@ qp_issue(struct shm_qp *qp)
 		}
 		bytes += size;
 	}
-	qp_set_backlogged(qp, qp->requester.issued != qp->requester.posted);
+	qp_set_backlogged(qp, qp->requester.sq.issued != qp->requester.sq.posted);
 	return bytes > 0;
-}
-
-static inline uint16_t
-qp_complete(struct shm_qp *qp, struct weir_wc *wcs, uint16_t max)
-{
-	uint16_t count = 0;
-
-	while (qp->requester.scanned != qp->requester.posted && count < max) {
-		const struct shm_send *send = send_at(qp, qp->requester.scanned);
-
-		if (!send->done && !qp->requester.failed)
-			break;
-		qp->requester.scanned++;
-		if (send->done && !(send->flags & WEIR_WR_SIGNAL))
-			continue;
-		qp->requester.freed = qp->requester.scanned;
-		wcs[count++] = (struct weir_wc){
-			.id = send->id,
-			.status = send->done ? WEIR_STATUS_OK : WEIR_STATUS_FLUSHED,
-			.opcode = send->opcode,
-		};
-	}
-	return count;
 }
 
 /* Returns false if the response answers no READ, or does not fit it. */
 static bool
 response_take(struct shm_qp *qp, struct shm_header header, const uint8_t *payload)
 {
+	const struct soft_sq *sq = &qp->requester.sq;
 	uint32_t *index = &qp->requester.read_index;
-	const struct shm_deferred *read;
-	uint32_t end = qp->requester.read_offset + header.length;
+	uint32_t offset = qp->requester.read_offset;
+	bool more = header.flags & SHM_RECORD_MORE;
+	const struct soft_deferred *read;
 
-	if (*index - qp->requester.scanned > qp->requester.issued - qp->requester.scanned)
-		*index = qp->requester.scanned;
-	while (*index != qp->requester.issued && send_at(qp, *index)->done)
+	if (*index - sq->scanned > sq->issued - sq->scanned)
+		*index = sq->scanned;
+	while (*index != sq->issued && soft_send_at(sq, *index)->done)
 		++*index;
-	if (*index == qp->requester.issued)
+	read = soft_deferred_at(sq, *index);
+	if (*index == sq->issued || !soft_piece_fits(&read->range, offset, header.length, more))
 		return false;
-	read = deferred_at(qp, *index);
-	if (header.flags & SHM_RECORD_MORE ? end >= read->range.length : end != read->range.length)
-		return false;
-	sges_copy(read->sges, qp->requester.read_offset, (uint8_t *)(uintptr_t)payload,
-		  header.length, true);
-	send_at(qp, *index)->done = end == read->range.length;
-	qp->requester.read_offset = end == read->range.length ? 0 : end;
+	soft_scatter(read->sges, offset, payload, header.length);
+	soft_send_at(sq, *index)->done = !more;
+	qp->requester.read_offset = more ? offset + header.length : 0;
 	return true;
 }
 
@@ -304,7 +210,7 @@ link_take_responses(struct shm_link *link)
 		struct shm_qp *qp = shm_cq_find_qp(link->send_cq, link, header.qpn);
 
 		if (header.length > SHM_PAYLOAD_MAX ||
-		    (qp != NULL && !qp->requester.failed &&
+		    (qp != NULL && !qp->requester.sq.failed &&
 		     !response_take(qp, header, record->payload))) {
 			shm_link_break(link);
 			return;
@@ -326,12 +232,12 @@ shm_requester_poll(struct shm_cq *cq, struct weir_wc *wcs, uint16_t max)
 	for (unsigned int left = cq->nb_senders; left > 0 && count < max; left--) {
 		struct shm_qp *next = TAILQ_NEXT(qp, requester.link);
 		bool had_turn = qp->requester.backlogged && qp_issue(qp);
-		uint16_t completed = qp_complete(qp, wcs + count, max - count);
+		uint16_t completed = soft_sq_complete(&qp->requester.sq, wcs + count, max - count);
 
 		count += completed;
 		/* A QP that found the ring full keeps its place, and is first when there is room.
 		 */
-		if (qp->requester.scanned == qp->requester.posted) {
+		if (qp->requester.sq.scanned == qp->requester.sq.posted) {
 			qp_deactivate(qp);
 		} else if (had_turn || completed > 0) {
 			qp_deactivate(qp);
@@ -352,7 +258,7 @@ shm_requester_fail(struct shm_qp *qp)
 	/* READs that were answered before the fault still succeed. */
 	if (link != NULL && link->requester.reading)
 		link_take_responses(link);
-	qp->requester.failed = true;
+	qp->requester.sq.failed = true;
 	qp_set_backlogged(qp, false);
 	qp_activate(qp);
 }

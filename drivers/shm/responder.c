@@ -39,14 +39,8 @@ uint16_t
 shm_post_recv(struct weir_qp *base, const struct weir_recv_wr *wrs, uint16_t count)
 {
 	struct shm_qp *qp = shm_qp_of(base);
-	uint32_t room = base->conf.recv_depth - (qp->responder.posted - qp->responder.completed);
 
-	if (unlikely(count > room)) {
-		count = room;
-		rte_errno = EAGAIN;
-	}
-	for (uint16_t i = 0; i < count; i++)
-		qp->responder.recvs[qp->responder.posted++ & qp->responder.mask] = wrs[i];
+	count = soft_rq_post(&qp->responder.rq, &base->conf, wrs, count);
 	if (unlikely(qp->responder.failed))
 		qp_start_flushing(qp);
 	return count;
@@ -57,91 +51,69 @@ qp_refuse(struct shm_qp *qp, enum weir_status status)
 {
 	qp->responder.stopped = true;
 	shm_qp_fail(qp, status);
-	shm_raise_alarm();
+	hub_raise_alarm(&shm_hub);
 	return OUTCOME_DONE;
 }
 
-static inline const struct weir_recv_wr *
-qp_next_recv(const struct shm_qp *qp)
+/* "length" bytes of a SEND or a WRITE are in place. */
+static __rte_always_inline enum outcome
+qp_placed(struct shm_qp *qp, enum weir_opcode opcode, struct shm_header header, uint32_t length,
+	  struct weir_wc *wc)
 {
-	if (unlikely(qp->responder.completed == qp->responder.posted))
-		return NULL;
-	return &qp->responder.recvs[qp->responder.completed & qp->responder.mask];
-}
+	int completions;
 
-static inline enum outcome
-qp_complete_recv(struct shm_qp *qp, const struct weir_recv_wr *recv, struct shm_header header,
-		 uint32_t length, struct weir_wc *wc)
-{
-	qp->responder.completed++;
-	*wc = (struct weir_wc){
-		.id = recv->id,
-		.length = length,
-		.imm = header.imm,
-		.opcode = header.opcode == WEIR_OP_SEND ? WEIR_OP_RECV : WEIR_OP_RECV_WRITE,
-		.flags = header.flags & SHM_RECORD_IMM ? WEIR_WR_IMM : 0,
-	};
-	return OUTCOME_COMPLETED;
+	qp->responder.rq.offset += length;
+	if (unlikely(header.flags & SHM_RECORD_MORE))
+		return OUTCOME_DONE;
+	completions = soft_rq_finish(&qp->responder.rq, opcode, header.flags & SHM_RECORD_IMM,
+				     header.imm, wc);
+	if (completions < 0)
+		return qp_refuse(qp, WEIR_STATUS_RNR);
+	return completions > 0 ? OUTCOME_COMPLETED : OUTCOME_DONE;
 }
 
 static inline enum outcome
 execute_send(struct shm_qp *qp, struct shm_header header, const uint8_t *payload,
 	     struct weir_wc *wc)
 {
-	const struct weir_recv_wr *recv = qp_next_recv(qp);
-	uint32_t offset = qp->responder.offset;
-	uint64_t end = (uint64_t)offset + header.length;
+	uint8_t *to;
+	enum weir_status status = soft_place_send(&qp->responder.rq, header.length, &to);
 
-	if (unlikely(recv == NULL))
-		return qp_refuse(qp, WEIR_STATUS_RNR);
-	if (unlikely(end > recv->sge.length))
-		return qp_refuse(qp, WEIR_STATUS_LENGTH);
+	if (unlikely(status != WEIR_STATUS_OK))
+		return qp_refuse(qp, status);
 	if (likely(header.length > 0))
-		shm_copy(RTE_PTR_ADD(recv->sge.addr, offset), payload, header.length);
-	if (unlikely(header.flags & SHM_RECORD_MORE)) {
-		qp->responder.offset = end;
-		return OUTCOME_DONE;
-	}
-	qp->responder.offset = 0;
-	return qp_complete_recv(qp, recv, header, end, wc);
+		shm_copy(to, payload, header.length);
+	return qp_placed(qp, WEIR_OP_SEND, header, header.length, wc);
 }
 
 static enum outcome
-execute_write(struct shm_qp *qp, struct shm_header header, const struct shm_range *range,
+execute_write(struct shm_qp *qp, struct shm_header header, const struct soft_range *range,
 	      const uint8_t *data, struct weir_wc *wc)
 {
-	const struct weir_recv_wr *recv = qp_next_recv(qp);
-	uint32_t offset = qp->responder.offset;
-	uint64_t end = (uint64_t)offset + header.length - sizeof(*range);
-	bool more = header.flags & SHM_RECORD_MORE;
+	uint32_t length = header.length - sizeof(*range);
+	struct soft_hold to;
+	enum weir_status status = soft_place_write(&qp->responder.rq, qp->qp.dev, range, length,
+						   header.flags & SHM_RECORD_MORE, &to);
 
-	if (more ? end >= range->length : end != range->length)
+	if (status == WEIR_STATUS_PROTOCOL)
 		return OUTCOME_MALFORMED;
-	if (range->length > 0) {
-		struct shm_key *key =
-			shm_key_get(shm_dev_of(qp->qp.dev), range, WEIR_ACCESS_REMOTE_WRITE);
-
-		if (key == NULL)
-			return qp_refuse(qp, WEIR_STATUS_REMOTE_ACCESS);
-		memcpy((uint8_t *)(uintptr_t)range->addr + offset, data, end - offset);
-		shm_key_put(key);
-	}
-	qp->responder.offset = more ? end : 0;
-	if (more || !(header.flags & SHM_RECORD_IMM))
-		return OUTCOME_DONE;
-	if (recv == NULL)
-		return qp_refuse(qp, WEIR_STATUS_RNR);
-	return qp_complete_recv(qp, recv, header, end, wc);
+	if (status != WEIR_STATUS_OK)
+		return qp_refuse(qp, status);
+	if (length > 0)
+		memcpy(to.addr, data, length);
+	soft_release(&to);
+	return qp_placed(qp, WEIR_OP_WRITE, header, length, wc);
 }
 
 /* Answers with one record, and stays at the head of the link until it has sent the last. */
 static enum outcome
-execute_read(struct shm_qp *qp, struct shm_link *link, const struct shm_range *range)
+execute_read(struct shm_qp *qp, struct shm_link *link, const struct soft_range *range)
 {
 	struct shm_writer *writer = &link->responder.responses;
-	uint32_t offset = qp->responder.offset;
+	uint32_t offset = qp->responder.rq.offset;
 	struct shm_header header = {.qpn = qp->peer_qpn, .opcode = WEIR_OP_READ};
 	struct shm_record *record;
+	struct soft_hold from;
 
 	if (offset > range->length)
 		return OUTCOME_MALFORMED;
@@ -149,18 +121,14 @@ execute_read(struct shm_qp *qp, struct shm_link *link, const struct shm_range *r
 	record = shm_writer_reserve(writer, header.length);
 	if (record == NULL)
 		return shm_writer_is_corrupt(writer) ? OUTCOME_MALFORMED : OUTCOME_LATER;
-	if (range->length > 0) {
-		struct shm_key *key =
-			shm_key_get(shm_dev_of(qp->qp.dev), range, WEIR_ACCESS_REMOTE_READ);
-
-		if (key == NULL)
-			return qp_refuse(qp, WEIR_STATUS_REMOTE_ACCESS);
-		memcpy(record->payload, (uint8_t *)(uintptr_t)range->addr + offset, header.length);
-		shm_key_put(key);
-	}
+	if (!soft_hold(qp->qp.dev, range, offset, WEIR_ACCESS_REMOTE_READ, &from))
+		return qp_refuse(qp, WEIR_STATUS_REMOTE_ACCESS);
+	if (header.length > 0)
+		memcpy(record->payload, from.addr, header.length);
+	soft_release(&from);
 	if (offset + header.length < range->length)
 		header.flags = SHM_RECORD_MORE;
-	qp->responder.offset = header.flags != 0 ? offset + header.length : 0;
+	qp->responder.rq.offset = header.flags != 0 ? offset + header.length : 0;
 	shm_writer_commit(writer, record, header);
 	return header.flags != 0 ? OUTCOME_LATER : OUTCOME_DONE;
 }
@@ -169,11 +137,11 @@ static __rte_noinline enum outcome
 execute_one_sided(struct shm_qp *qp, struct shm_link *link, struct shm_header header,
 		  const uint8_t *payload, struct weir_wc *wc)
 {
-	struct shm_range range;
+	struct soft_range range;
 
 	if (header.length < sizeof(range))
 		return OUTCOME_MALFORMED;
-	range = shm_read_once(struct shm_range, payload);
+	range = shm_read_once(struct soft_range, payload);
 	if (header.opcode == WEIR_OP_WRITE)
 		return execute_write(qp, header, &range, payload + sizeof(range), wc);
 	return execute_read(qp, link, &range);
@@ -235,7 +203,6 @@ qp_has_drained(const struct shm_qp *qp)
 static __rte_noinline uint16_t
 cq_flush(struct shm_cq *cq, struct weir_wc *wcs, uint16_t max)
 {
-	const struct weir_recv_wr *recv;
 	struct shm_qp *next;
 	uint16_t count = 0;
 
@@ -244,10 +211,8 @@ cq_flush(struct shm_cq *cq, struct weir_wc *wcs, uint16_t max)
 		if (!qp_has_drained(qp))
 			continue;
 		qp->responder.stopped = true;
-		for (; count < max && (recv = qp_next_recv(qp)) != NULL; qp->responder.completed++)
-			wcs[count++] =
-				(struct weir_wc){.id = recv->id, .status = WEIR_STATUS_FLUSHED};
-		if (qp_next_recv(qp) == NULL)
+		count += soft_rq_flush(&qp->responder.rq, wcs + count, max - count);
+		if (soft_rq_is_empty(&qp->responder.rq))
 			qp_stop_flushing(qp);
 	}
 	return count;

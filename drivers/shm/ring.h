@@ -41,13 +41,7 @@ struct shm_header {
 	uint16_t unused;
 };
 
-/* Starts the payload of every record of a WRITE or a READ, and names the whole range. */
-struct shm_range {
-	uint64_t addr;
-	uint32_t rkey;
-	uint32_t length;
-};
-
+/* The payload of every record of a WRITE or a READ starts with a struct soft_range. */
 struct shm_record {
 	uint64_t stamp;
 	struct shm_header header;

@@ -50,7 +50,8 @@ outbox_flush(struct shm_session *session)
 			shutdown(session->watch.fd, SHUT_RDWR);
 		outbox_pop(session);
 	}
-	shm_watch_set(&session->watch, EPOLL_CTL_MOD, EPOLLIN | (first != NULL ? EPOLLOUT : 0));
+	hub_watch_set(&shm_hub, &session->watch, EPOLL_CTL_MOD,
+		      EPOLLIN | (first != NULL ? EPOLLOUT : 0));
 }
 
 void
@@ -137,7 +138,7 @@ shm_qp_join_link(struct shm_qp *qp, struct shm_link *link, uint32_t peer_qpn)
 {
 	qp->peer_qpn = peer_qpn;
 	link->nb_qps++;
-	shm_object_get(&link->object);
+	hub_object_get(&link->object);
 	__atomic_store_n(&qp->link, link, __ATOMIC_RELEASE);
 }
 
@@ -165,11 +166,11 @@ shm_qp_leave_session(struct shm_qp *qp)
 static struct weir_dev_event *
 qp_report(struct shm_qp *qp, enum weir_dev_event_type type, const char *detail)
 {
-	struct shm_event *slot = type == WEIR_DEV_ESTABLISHED ? &qp->established : &qp->ended;
+	struct hub_event *slot = type == WEIR_DEV_ESTABLISHED ? &qp->established : &qp->ended;
 
 	slot->event = (struct weir_dev_event){.type = type, .context = qp->qp.conf.context};
 	snprintf(slot->event.detail, sizeof(slot->event.detail), "%s", detail);
-	shm_event_queue(slot);
+	hub_event_queue(&shm_hub, slot);
 	return &slot->event;
 }
 
@@ -260,7 +261,7 @@ shm_sessions_find_faults(void)
 static void
 session_close(struct shm_session *session)
 {
-	shm_watch_close(&session->watch);
+	hub_watch_close(&shm_hub, &session->watch);
 	while (!STAILQ_EMPTY(&session->outbox))
 		outbox_pop(session);
 }
@@ -337,7 +338,7 @@ session_read(struct shm_session *session)
 }
 
 static void
-session_on_ready(struct shm_watch *watch)
+session_on_ready(struct hub_watch *watch)
 {
 	struct shm_session *session = container_of(watch, struct shm_session, watch);
 
@@ -359,9 +360,9 @@ shm_session_create(int fd)
 		close(fd);
 		return weir_fail_no_memory();
 	}
-	session->watch = (struct shm_watch){fd, session_on_ready};
+	session->watch = (struct hub_watch){fd, session_on_ready};
 	STAILQ_INIT(&session->outbox);
-	if (shm_watch_set(&session->watch, EPOLL_CTL_ADD, EPOLLIN) < 0) {
+	if (hub_watch_set(&shm_hub, &session->watch, EPOLL_CTL_ADD, EPOLLIN) < 0) {
 		close(fd);
 		free(session);
 		return NULL;

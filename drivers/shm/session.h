@@ -57,11 +57,11 @@ struct weir_request {
 	LIST_ENTRY(weir_request) in_session;
 	struct shm_session *session;
 	uint32_t peer_qpn;
-	struct shm_event event;
+	struct hub_event event;
 };
 
 struct shm_session {
-	struct shm_watch watch; /* Closed once the session has ended. */
+	struct hub_watch watch; /* Closed once the session has ended. */
 	LIST_ENTRY(shm_session) link;
 	/* Returns -errno, through weir_fail(), to end the session. */
 	int (*on_packet)(struct shm_session *session, const struct shm_packet *packet, int fd);

@@ -14,13 +14,13 @@
 
 #include "base/error.h"
 #include "base/mailbox.h"
-#include "dev/dev.h"
+#include "common/events.h"
+#include "common/requester.h"
+#include "common/responder.h"
 #include "ring.h"
 
 #define SHM_QPS_MAX (1 << 16)
 #define SHM_QP_INDEX(qpn) ((qpn) % SHM_QPS_MAX)
-#define SHM_KEYS_MAX 1024
-#define SHM_SGES_MAX 16
 #define SHM_RING_MIN (128 << 10)
 #define SHM_RING_MAX (64 << 20)
 
@@ -31,19 +31,9 @@ struct shm_conf {
 	uint64_t hugepages;
 };
 
-/* Memory that peers may access. */
-struct shm_key {
-	uint32_t rkey;	/* 0 while the entry is free. */
-	uint32_t users; /* Responders in the middle of an access. */
-	uint32_t access;
-	uint8_t *addr;
-	size_t length;
-};
-
 struct shm_dev {
-	struct weir_dev dev;
+	struct soft_dev soft;
 	struct shm_conf conf;
-	struct shm_key keys[SHM_KEYS_MAX];
 };
 
 struct shm_cq {
@@ -56,12 +46,6 @@ struct shm_cq {
 	struct shm_qp **qps;		/* By index. Written by control operations. */
 	uint32_t turns;
 	unsigned int nb_senders;
-};
-
-/* Freed by a control operation, whichever thread drops the last reference. */
-struct shm_object {
-	uint32_t references;
-	struct weir_mail mail; /* Its "open" is the destructor. */
 };
 
 /* One process's side of a link. */
@@ -91,7 +75,7 @@ struct shm_link {
 	struct shm_cq *recv_cq;
 	struct shm_file own;
 	struct shm_file peer;
-	struct shm_object object;
+	struct hub_object object;
 	struct weir_mail attach;
 	struct weir_mail requester_detach;
 	struct weir_mail responder_detach;
@@ -101,27 +85,6 @@ struct shm_link {
 	uint32_t id;
 	uint32_t nb_qps;
 	bool unwanted; /* The acceptor has dropped it. */
-};
-
-struct shm_send {
-	uint64_t id;
-	uint8_t opcode;
-	uint8_t flags;
-	bool done;
-};
-
-/* The rest of a send that could not be issued at once, or of a READ. */
-struct shm_deferred {
-	struct shm_range range; /* Its length is the request's. */
-	uint32_t imm;
-	uint32_t nb_sges;
-	struct weir_sge sges[]; /* Inline data follows the first. */
-};
-
-struct shm_event {
-	TAILQ_ENTRY(shm_event) link;
-	bool queued;
-	struct weir_dev_event event;
 };
 
 enum shm_qp_state { SHM_QP_IDLE, SHM_QP_CONNECTING, SHM_QP_ACCEPTING, SHM_QP_UP, SHM_QP_DOWN };
@@ -134,40 +97,26 @@ struct shm_qp {
 	uint8_t fault; /* The first enum weir_status that failed it; FLUSHED for a disconnect. */
 
 	struct {
-		/* Counts of sends: freed <= scanned <= issued <= posted, until a flush. */
-		uint32_t posted;
-		uint32_t issued;
-		uint32_t scanned;
-		uint32_t freed;
-		uint32_t mask;
-		uint32_t issue_offset; /* Into the first send that is not wholly issued. */
-		uint32_t read_index;   /* No READ before this one still waits for data. */
+		struct soft_sq sq;
+		uint32_t read_index; /* No READ before this one still waits for data. */
 		uint32_t read_offset;
-		uint32_t deferred_size;
 		bool active;
 		bool backlogged;
-		bool failed;
 		bool gone;
-		struct shm_send *sends;
-		uint8_t *deferred;
 		TAILQ_ENTRY(shm_qp) link;
 	} requester __rte_cache_aligned;
 
 	struct {
-		uint32_t posted;
-		uint32_t completed;
-		uint32_t mask;
-		uint32_t offset; /* Into the request that is being carried out. */
-		bool stopped;	 /* It takes no more requests. */
+		struct soft_rq rq;
+		bool stopped; /* It takes no more requests. */
 		bool failed;
 		bool flushing;
 		bool gone;
 		uint64_t flush_at; /* The requests before this position were sent in time. */
-		struct weir_recv_wr *recvs;
 		TAILQ_ENTRY(shm_qp) link;
 	} responder __rte_cache_aligned;
 
-	struct shm_object object __rte_cache_aligned;
+	struct hub_object object __rte_cache_aligned;
 	struct weir_mail requester_fail;
 	struct weir_mail responder_fail;
 	struct weir_mail requester_detach;
@@ -177,8 +126,8 @@ struct shm_qp {
 	enum shm_qp_state state;
 	struct shm_session *session;
 	LIST_ENTRY(shm_qp) in_session;
-	struct shm_event established;
-	struct shm_event ended;
+	struct hub_event established;
+	struct hub_event ended;
 };
 
 static inline struct shm_cq *
@@ -196,7 +145,7 @@ shm_qp_of(struct weir_qp *qp)
 static inline struct shm_dev *
 shm_dev_of(struct weir_dev *dev)
 {
-	return container_of(dev, struct shm_dev, dev);
+	return container_of(dev, struct shm_dev, soft.dev);
 }
 
 static inline struct shm_link *
@@ -271,43 +220,9 @@ void shm_link_destroy(struct shm_link *link);
 /* From a data operation: all its QPs are going to fail. */
 void shm_link_break(struct shm_link *link);
 
-/* region.c */
-
-struct weir_mr *shm_reg_mr(struct weir_dev *dev, void *addr, size_t length, uint32_t access);
-void shm_dereg_mr(struct weir_mr *mr);
-
-/* Holds the key that allows this access until shm_key_put(), or returns NULL. */
-struct shm_key *shm_key_get(struct shm_dev *dev, const struct shm_range *range, uint32_t access);
-void shm_key_put(struct shm_key *key);
-
-/* events.c */
-
-/* A descriptor that the driver waits on. */
-struct shm_watch {
-	int fd;
-	void (*on_ready)(struct shm_watch *watch);
-};
-
-int shm_events_open(void);
-void shm_events_close(void);
-int shm_event_fd(void);
-bool shm_next_event(struct weir_dev_event *event);
-void shm_event_queue(struct shm_event *event);
-void shm_event_cancel(struct shm_event *event);
-
-/* "operation" and "events" are epoll's. */
-int shm_watch_set(struct shm_watch *watch, int operation, uint32_t events);
-void shm_watch_close(struct shm_watch *watch);
-
-/* Any thread. Has the sessions look for QPs and links that failed on the data path. */
-void shm_raise_alarm(void);
-
-void shm_object_get(struct shm_object *object);
-void shm_object_put(struct shm_object *object);
-void shm_objects_collect(void);
-
 /* driver.c */
 
-uint64_t shm_random(void);
+/* Its alarm has the sessions look for QPs and links that failed on the data path. */
+extern struct hub shm_hub;
 
 #endif /* WEIR_SHM_H */

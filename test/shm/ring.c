@@ -79,7 +79,7 @@ Test(ring, a_record_longer_than_any)
 
 Test(ring, a_write_longer_than_its_range)
 {
-	const struct shm_range ranges[2] = {{.length = 0}};
+	const struct soft_range ranges[2] = {{.length = 0}};
 
 	host_start(NO_KEEPALIVE);
 	party_connect(&suspect, 1);
@@ -116,7 +116,7 @@ Test(ring, no_key_reaches_the_servers_memory)
 {
 	static char secret[64];
 	const struct {
-		struct shm_range range;
+		struct soft_range range;
 		char data[4];
 	} __rte_packed write = {{(uintptr_t)secret, 0, 4}, "junk"};
 
@@ -209,11 +209,11 @@ Test(ring, a_send_posted_as_the_qp_fails_is_never_issued)
 	party_connect(&suspect, 1);
 	qp = shm_qp_of(suspect.chans[0]->qp);
 	CHECK_EQ(shm_post_send(&qp->qp, &marker, 1), 1);
-	issued = qp->requester.issued;
+	issued = qp->requester.sq.issued;
 	qp->fault = WEIR_STATUS_RNR;
 	CHECK_EQ(shm_post_send(&qp->qp, &marker, 1), 1);
 	host_step();
-	CHECK_LE(qp->requester.issued - issued, 1);
+	CHECK_LE(qp->requester.sq.issued - issued, 1);
 	qp->fault = WEIR_STATUS_OK;
 	shm_qp_fail(qp, WEIR_STATUS_RNR);
 	host_end();
