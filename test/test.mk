@@ -56,12 +56,15 @@ test-tsan:
 	@$(MAKE) $(JOBS) VARIANT=tsan test-stress
 
 # TSan's memory layout does not survive the widest address randomisation.
+# The loopback address is made from the shell's PID, so that two runs do not clash.
 test-stress: $(OUT)/test/stress
 	@set -e; export WEIR_RUN_DIR=$$(mktemp -d) TSAN_OPTIONS=halt_on_error=1; \
 	trap 'rm -rf $$WEIR_RUN_DIR' EXIT; \
 	for device in sim sim,imm=off,max_inline=0,max_sges=1 shm; do \
 		setarch -R $< $$device $${device%%,*}://stress $(STRESS_CHANNELS); \
-	done
+	done; \
+	host=127.$$(($$$$ / 65536 + 1)).$$(($$$$ / 256 % 256)).$$(($$$$ % 256)); \
+	setarch -R $< tcp tcp://$$host:20000 $(STRESS_CHANNELS)
 
 test-model:
 	@test/model/check $(MODEL_ARGS) $(BUILD)/model

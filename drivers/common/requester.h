@@ -8,6 +8,7 @@
  * driver has issued them, in pieces if need be, and completing them in order.
  */
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -9,6 +9,7 @@
  * it there, adds its length to "offset", and finishes the request after the last.
  */
 
+#include <errno.h>
 #include <stdlib.h>
 
 #include <rte_branch_prediction.h>

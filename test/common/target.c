@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "sim/sim.h"
@@ -23,6 +24,7 @@ static const struct target targets[] = {
 	{"sim-iwarp", "sim,imm=off,max_inline=64,max_sges=6,paging=off,acked=off,delay=20us,seed=6",
 	 "sim://test-%u"},
 	{"shm", "shm", "shm://test-%u"},
+	{"tcp", "tcp", "tcp://127.%2$u.%3$u.%4$u:%1$u"},
 };
 
 const struct target *target;
@@ -105,9 +107,12 @@ struct uri
 target_fresh_uri(void)
 {
 	static unsigned int serial = FIRST_PORT;
+	unsigned int pid = getpid();
 	struct uri uri;
 
-	snprintf(uri.text, sizeof(uri.text), target->uri, serial++);
+	/* All of 127/8 is loopback, so test programs that run at once can have an address each. */
+	snprintf(uri.text, sizeof(uri.text), target->uri, serial++, (pid >> 16) + 1,
+		 (pid >> 8) & 255, pid & 255);
 	return uri;
 }
 

@@ -20,7 +20,7 @@
 struct target {
 	const char *name;
 	const char *spec; /* For weir_dev_open(). */
-	const char *uri;  /* A format, given a number that is fit for a port. */
+	const char *uri;  /* A format, given a number that is fit for a port, and three octets. */
 };
 
 struct uri {
