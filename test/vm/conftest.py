@@ -98,7 +98,7 @@ class GuestLab(Lab):
         return self.processes[-1]
 
     def shell(self, script):
-        return self.start("/run/vm/busybox", "sh", "-ec", script).exits(0).out
+        return self.start("sh", "-ec", script).exits(0).out
 
     def counter(self, path):
         return int(self.shell(f"cat /sys/class/{path}"))

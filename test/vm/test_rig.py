@@ -32,6 +32,7 @@ echo private >"$WEIR_ELSEWHERE/private"
 touch "$WEIR_CHECKOUT/written-by-a-guest" 2>refusal
 cat /proc/sys/vm/nr_hugepages >hugepages
 cut -d' ' -f1 /proc/modules >modules
+ulimit -l >memlock
 rdma link >links
 for name in RXE_ADDR SIW_ADDR RXE_ADDR6 SIW_ADDR6; do
     address=$(printenv $name)
@@ -106,8 +107,9 @@ def test_a_write_to_the_checkout_from_elsewhere_fails(boot):
     assert not (image.CHECKOUT / "written-by-a-guest").exists()
 
 
-def test_hugepages_and_modules(boot):
+def test_memory_and_modules(boot):
     assert boot.read("hugepages") == "5\n"
+    assert boot.read("memlock") == "unlimited\n"
     assert {"sch_netem", "veth", "nbd"} <= set(boot.read("modules").split())
 
 
