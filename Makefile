@@ -43,7 +43,7 @@ $(OUT)/obj/%.o: %.c config/build.mk | check-packages
 define link
 	@mkdir -p $(@D)
 	@echo "  LD $@"
-	@$(CC) $(SANITIZE) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) $(1) $(DPDK_LIBS)
+	@$(CC) $(SANITIZE) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) $(1) $(VERBS_LIBS) $(DPDK_LIBS)
 endef
 
 SHARED_FLAGS := -shared -Wl,-soname,libweir.so.$(ABI),--version-script=lib/version.map,-Bsymbolic

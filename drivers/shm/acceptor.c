@@ -124,7 +124,7 @@ shm_listen(struct weir_dev *dev, const char *address, const struct weir_listen_p
 
 	if (listener == NULL)
 		return weir_fail_no_memory();
-	listener->listener = (struct weir_dev_listener){dev, param->context};
+	listener->listener = (struct weir_dev_listener){.dev = dev, .context = param->context};
 	listener->watch.on_ready = listener_on_ready;
 	listener->watch.fd = shm_socket_listen(address, param->group, &listener->binding);
 	if (listener->watch.fd < 0) {

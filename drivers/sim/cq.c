@@ -51,11 +51,16 @@ push(struct sim_cq *cq, struct sim_cqe entry)
 void
 sim_complete_send(struct sim_qp *qp, enum weir_status status)
 {
-	const struct weir_send_wr *wr = &sim_send_at(qp, qp->sq.acked++)->wr;
-	struct weir_wc wc = {.id = wr->id, .status = status, .opcode = wr->opcode};
+	const struct sim_send *send = sim_send_at(qp, qp->sq.acked++);
+	struct weir_wc wc = {
+		.id = send->wr.id,
+		.status = qp->sq.carried ?: status,
+		.opcode = send->follows ? WEIR_OP_WRITE : send->wr.opcode,
+	};
 
 	qp->sq.executed = RTE_MAX(qp->sq.executed, qp->sq.acked);
-	if (status != WEIR_STATUS_OK || (wr->flags & WEIR_WR_SIGNAL))
+	qp->sq.carried = send->leads ? status : WEIR_STATUS_OK;
+	if (!send->leads && (wc.status != WEIR_STATUS_OK || (send->wr.flags & WEIR_WR_SIGNAL)))
 		push(sim_cq(qp->base.conf.send_cq),
 		     (struct sim_cqe){wc, qp, true, qp->sq.acked, 0});
 }

@@ -85,10 +85,13 @@ struct sim_cq {
 struct sim_send {
 	struct weir_send_wr wr; /* With its own copy of the gather list and inline bytes. */
 	uint64_t length;
-	uint64_t vouches;      /* The QP's "seen" when it was posted. */
-	uint64_t due;	       /* Of its next attempt, and then of its acknowledgement. */
-	uint64_t give_up;      /* 0 until an attempt goes unanswered. */
-	uint64_t checksum;     /* Of what the peer was sent. */
+	uint64_t vouches;  /* The QP's "seen" when it was posted. */
+	uint64_t due;	   /* Of its next attempt, and then of its acknowledgement. */
+	uint64_t give_up;  /* 0 until an attempt goes unanswered. */
+	uint64_t checksum; /* Of what the peer was sent. */
+	bool leads;	   /* The WRITE of a pair, which the SEND after it speaks for. */
+	bool follows;
+	struct weir_sge word;  /* The gather list of one that follows. */
 	bool may_be_reread;    /* The checksum is valid. */
 	uint8_t rnr_retries;   /* Used so far. */
 	enum weir_status doom; /* An injected failure, or OK. */
@@ -111,7 +114,8 @@ struct sim_qp {
 		struct sim_send *slots;
 		struct weir_sge *sges;
 		uint8_t *inline_bytes;
-		uint64_t compared; /* With their checksums. */
+		enum weir_status carried; /* Of a pair's failed WRITE. */
+		uint64_t compared;	  /* With their checksums. */
 		uint64_t freed;
 		uint64_t acked;
 		uint64_t executed;

@@ -80,12 +80,18 @@ gather_list_is_valid(const struct sim_qp *qp, const struct weir_send_wr *wr)
 }
 
 static bool
+lacks_imm(const struct sim_qp *qp, const struct weir_send_wr *wr)
+{
+	return (wr->flags & WEIR_WR_IMM) && !(qp->base.dev->caps.flags & WEIR_CAP_IMM);
+}
+
+static bool
 send_is_valid(const struct sim_qp *qp, const struct weir_send_wr *wr)
 {
 	if (!(qp->established || qp->failed) || wr->opcode > WEIR_OP_READ ||
 	    (wr->flags & ~KNOWN_FLAGS))
 		return false;
-	if ((wr->flags & WEIR_WR_IMM) && !(qp->base.dev->caps.flags & WEIR_CAP_IMM))
+	if (lacks_imm(qp, wr) && (wr->opcode != WEIR_OP_WRITE || qp->base.conf.send_depth < 2))
 		return false;
 	if (wr->opcode == WEIR_OP_READ &&
 	    ((wr->flags & (WEIR_WR_IMM | WEIR_WR_INLINE)) || qp->param.read_depth == 0))
@@ -100,7 +106,7 @@ send_refusal(struct sim_qp *qp, const struct weir_send_wr *wr)
 		sim.stats.invalid_posts++;
 		return EINVAL;
 	}
-	if (qp->sq.posted - qp->sq.freed == qp->base.conf.send_depth) {
+	if (qp->sq.posted - qp->sq.freed + lacks_imm(qp, wr) >= qp->base.conf.send_depth) {
 		sim.stats.full_posts++;
 		return EAGAIN;
 	}
@@ -156,6 +162,30 @@ enqueue_send(struct sim_qp *qp, const struct weir_send_wr *wr)
 		RTE_MAX(qp->stats.peak_send_slots_used, qp->sq.posted - qp->sq.freed);
 }
 
+/* The word stays in the request's own slot, so it needs no inline room and no key. */
+static void
+enqueue_pair(struct sim_qp *qp, const struct weir_send_wr *wr)
+{
+	struct weir_send_wr write = *wr;
+	struct sim_send *send;
+
+	write.flags &= WEIR_WR_INLINE;
+	enqueue_send(qp, &write);
+	sim_send_at(qp, qp->sq.posted - 1)->leads = true;
+	enqueue_send(qp, &(struct weir_send_wr){
+				 .id = wr->id,
+				 .opcode = WEIR_OP_SEND,
+				 .flags = (wr->flags & WEIR_WR_SIGNAL) | WEIR_WR_INLINE,
+				 .imm = wr->imm,
+			 });
+	send = sim_send_at(qp, qp->sq.posted - 1);
+	send->follows = true;
+	send->word = (struct weir_sge){.addr = &send->wr.imm, .length = sizeof(send->wr.imm)};
+	send->wr.sges = &send->word;
+	send->wr.nb_sges = 1;
+	send->length = send->word.length;
+}
+
 static uint16_t
 sim_post_send(struct weir_qp *base, const struct weir_send_wr *wrs, uint16_t count)
 {
@@ -164,8 +194,12 @@ sim_post_send(struct weir_qp *base, const struct weir_send_wr *wrs, uint16_t cou
 	int error = 0;
 	SIM_LOCK_SCOPE();
 
-	while (taken < count && (error = send_refusal(qp, &wrs[taken])) == 0)
-		enqueue_send(qp, &wrs[taken++]);
+	for (; taken < count && (error = send_refusal(qp, &wrs[taken])) == 0; taken++) {
+		if (lacks_imm(qp, &wrs[taken]))
+			enqueue_pair(qp, &wrs[taken]);
+		else
+			enqueue_send(qp, &wrs[taken]);
+	}
 	qp->stats.doorbells += taken != 0;
 	if (qp->failed)
 		flush(qp);

@@ -262,7 +262,7 @@ tcp_listen(struct weir_dev *dev, const char *address, const struct weir_listen_p
 
 	if (listener == NULL)
 		return weir_fail_no_memory();
-	listener->listener = (struct weir_dev_listener){dev, param->context};
+	listener->listener = (struct weir_dev_listener){.dev = dev, .context = param->context};
 	listener->watch = (struct hub_watch){-1, listener_on_ready};
 	TAILQ_INIT(&listener->unheard);
 	TAILQ_INIT(&listener->heard);

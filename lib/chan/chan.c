@@ -9,12 +9,12 @@
 #include <stdlib.h>
 
 static void
-chan_on_dev_removed(struct weir_handle *handle)
+chan_on_dev_removed(struct weir_handle *handle, const struct weir_port *port)
 {
 	struct weir_chan *chan = container_of(handle, struct weir_chan, handle);
 
-	if (chan->state != CHAN_REQUESTED)
-		chan_fail(chan, ENODEV, "the %s device was removed", handle->port->driver->name);
+	if (handle->port == port && chan->state != CHAN_REQUESTED)
+		chan_fail(chan, ENODEV, "%s", port->removal_reason);
 }
 
 static void

@@ -12,11 +12,15 @@
 #include "base/error.h"
 #include "chan/rx.h"
 #include "chan/tx.h"
+#include "chan/ways.h"
 #include "chan/wire.h"
 #include "poller/poller.h"
 
 /* A device that does not flush its queues in this time is not going to. */
 #define CHAN_DRAIN_MS 1000
+
+/* connect_timeout is counted in checks, so that a stall of our own uses up only one. */
+#define CHAN_CONNECT_CHECKS 16
 
 /* Signals to the TX stage. Each but the first is sent at most once. */
 enum {
@@ -105,7 +109,9 @@ struct weir_chan {
 	uint32_t admitted_entries;
 	uint32_t retry_ms;
 	uint32_t connect_checks;
-	struct weir_timer deadline; /* For the handshake, and then for the drain. */
+	struct chan_ways ways;
+	struct weir_timer handshake;
+	struct weir_timer drain;
 	struct weir_timer retry;
 	struct weir_timer grace; /* Runs while a flush has no known cause. */
 
@@ -182,8 +188,15 @@ void chan_job_resume(struct weir_mail *mail);
 
 /* connect.c */
 
-/* Creates the QP of an admitted channel, then connects or accepts. */
+/* Starts the handshake's clock, and the first attempt. */
 void chan_start(struct weir_chan *chan);
+
+/* Creates the QP of an admitted channel, then connects or accepts. */
+void chan_attempt(struct weir_chan *chan);
+
+/* Lengthens the pause between attempts, and returns it in milliseconds. */
+uint32_t chan_back_off(struct weir_chan *chan);
+
 void chan_on_dev_event(struct weir_watcher *watcher, const struct weir_dev_event *event);
 
 /* Takes the peer's hello. Returns false if it is malformed. */
@@ -197,6 +210,9 @@ __rte_format_printf(4, 5) void chan_set_cause(struct weir_chan *chan, enum chan_
 
 /* Starts the teardown, if it has not started. */
 void chan_end(struct weir_chan *chan);
+
+/* Makes the coming end final, and not the step to another way of connecting. */
+void chan_give_up(struct weir_chan *chan);
 
 #define chan_fail(chan, error, ...)                                                                \
 	do {                                                                                       \

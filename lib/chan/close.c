@@ -28,16 +28,35 @@ chan_set_cause(struct weir_chan *chan, enum chan_rank rank, int error, const cha
 	va_end(args);
 }
 
+static void
+chan_close_for_good(struct weir_chan *chan)
+{
+	__atomic_store_n(&chan->shared.ending, true, __ATOMIC_RELAXED);
+	weir_timer_cancel(&chan->handshake);
+}
+
 void
 chan_end(struct weir_chan *chan)
 {
 	if (chan->state >= CHAN_ENDING)
 		return;
 	chan->state = CHAN_ENDING;
-	__atomic_store_n(&chan->shared.ending, true, __ATOMIC_RELAXED);
-	weir_timer_cancel(&chan->deadline);
+	chan->ways.switching = chan_has_another_way(chan);
+	if (!chan->ways.switching)
+		chan_close_for_good(chan);
 	weir_timer_cancel(&chan->retry);
 	weir_stage_schedule(&chan->rx.stage);
+}
+
+void
+chan_give_up(struct weir_chan *chan)
+{
+	chan->ways.given_up = true;
+	if (!chan->ways.switching)
+		return;
+	chan->ways.switching = false;
+	chan->rank = CHAN_CAUSE_NONE;
+	chan_close_for_good(chan);
 }
 
 static void
@@ -57,6 +76,8 @@ chan_fail_on_status(struct weir_chan *chan, enum weir_status status, const char 
 		[WEIR_STATUS_LOCAL_ACCESS] = EIO,
 		[WEIR_STATUS_REMOTE_ACCESS] = EPROTO,
 		[WEIR_STATUS_PEER_LOST] = ECONNRESET,
+		[WEIR_STATUS_LARGE_LOST] = ECONNRESET,
+		[WEIR_STATUS_PORT_DOWN] = ENETDOWN,
 		[WEIR_STATUS_PROTOCOL] = EPROTO,
 		[WEIR_STATUS_FATAL] = EIO,
 	};
@@ -80,8 +101,9 @@ chan_fail_on_status(struct weir_chan *chan, enum weir_status status, const char 
 void
 weir_abort(struct weir_chan *chan)
 {
-	if (chan->state >= CHAN_ENDING)
+	if (weir_check_unforked() < 0 || (chan->state >= CHAN_ENDING && !chan->ways.switching))
 		return;
+	chan_give_up(chan);
 	chan->spoiled = true;
 	chan_fail(chan, ECONNABORTED, "aborted by the application");
 }
@@ -89,7 +111,7 @@ weir_abort(struct weir_chan *chan)
 void
 weir_release(struct weir_chan *chan)
 {
-	if (chan == NULL || chan->released)
+	if (chan == NULL || chan->released || weir_check_unforked() < 0)
 		return;
 	weir_abort(chan);
 	chan->released = true;
@@ -148,7 +170,7 @@ job_free(struct weir_mail *mail)
 static void
 chan_on_drain_timeout(struct weir_timer *timer)
 {
-	weir_stage_schedule(&container_of(timer, struct weir_chan, deadline)->rx.stage);
+	weir_stage_schedule(&container_of(timer, struct weir_chan, drain)->rx.stage);
 }
 
 static void
@@ -169,7 +191,7 @@ static bool
 chan_has_drained(const struct weir_chan *chan)
 {
 	return (!chan->tx_started || chan->tx_drained) && !weir_timer_is_armed(&chan->grace) &&
-	       (chan_rx_posted(&chan->rx) == 0 || !weir_timer_is_armed(&chan->deadline));
+	       (chan_rx_posted(&chan->rx) == 0 || !weir_timer_is_armed(&chan->drain));
 }
 
 static void
@@ -206,14 +228,14 @@ chan_teardown_step(struct weir_chan *chan)
 		return false;
 	case CHAN_TEARDOWN_DISCONNECT:
 		chan->teardown = CHAN_TEARDOWN_DRAIN;
-		weir_timer_arm(&chan->poller->wheel, &chan->deadline, CHAN_DRAIN_MS,
+		weir_timer_arm(&chan->poller->wheel, &chan->drain, CHAN_DRAIN_MS,
 			       chan_on_drain_timeout);
 		return true;
 	case CHAN_TEARDOWN_DRAIN:
 		if (!chan_has_drained(chan))
 			return false;
 		chan->teardown = CHAN_TEARDOWN_DESTROY;
-		weir_timer_cancel(&chan->deadline);
+		weir_timer_cancel(&chan->drain);
 		chan->rx.deaf = true;
 		chan_job_submit(chan, job_destroy);
 		return false;
@@ -223,7 +245,9 @@ chan_teardown_step(struct weir_chan *chan)
 			weir_stage_signal(&chan->rx.stage, &chan->tx.stage, CHAN_TX_DETACH);
 		return true;
 	case CHAN_TEARDOWN_DETACH:
-		if (!chan->tx_started || chan->tx_detached)
+		if (chan->ways.switching)
+			chan_take_another_way(chan);
+		else if (!chan->tx_started || chan->tx_detached)
 			chan_finish(chan);
 		return false;
 	}

@@ -14,9 +14,6 @@
 #define RETRY_MS_MIN 10u
 #define RETRY_MS_MAX 400u
 
-/* The timeout is counted in checks, so that a stall of our own uses up only one. */
-#define CONNECT_CHECKS 16
-
 static void
 chan_try_open(struct weir_chan *chan)
 {
@@ -45,7 +42,8 @@ chan_try_open(struct weir_chan *chan)
 		if (!ending) {
 			chan->state = CHAN_OPEN;
 			chan->announcing = true;
-			weir_timer_cancel(&chan->deadline);
+			weir_timer_cancel(&chan->handshake);
+			chan_log_way(chan);
 			weir_stage_schedule(&chan->rx.stage);
 			signals |= CHAN_TX_OPEN;
 		}
@@ -91,13 +89,14 @@ job_connect(struct weir_mail *mail)
 	const struct weir_driver *driver = chan->handle.port->driver;
 	struct weir_request *request = chan->request;
 	struct weir_conn_param param = {
-		.private = wire_private_encode(WIRE_CODE_NONE,
+		.private = wire_private_encode(chan_request_code(chan),
 					       chan->is_connector ? chan->conf.greeting : ""),
 	};
+	char address[WEIR_ADDRESS_MAX];
 
 	chan->request = NULL;
 	if (chan->is_connector)
-		driver->connect(chan->qp, chan->uri + strlen(driver->name) + strlen("://"), &param);
+		driver->connect(chan->qp, chan_address(chan, address), &param);
 	else
 		driver->accept(chan->qp, request, &param);
 	chan_job_return(chan, chan_job_resume);
@@ -114,16 +113,24 @@ chan_on_retry(struct weir_timer *timer)
 		chan_job_submit(chan, job_connect);
 }
 
-/* Backs off, with jitter so that connectors which were refused together spread out. */
-static void
-chan_retry_later(struct weir_chan *chan)
+/* With jitter, so that connectors which were refused together spread out. */
+uint32_t
+chan_back_off(struct weir_chan *chan)
 {
-	uint32_t jitter;
-
 	chan->retry_ms = RTE_MIN(RTE_MAX(2 * chan->retry_ms, RETRY_MS_MIN), RETRY_MS_MAX);
-	jitter = (WEIR_TAG_INDEX(chan->rx.stage.tag) * 37u + weir_clock_read()) %
-		 (chan->retry_ms / 4);
-	weir_timer_arm(&chan->poller->wheel, &chan->retry, chan->retry_ms + jitter, chan_on_retry);
+	return chan->retry_ms + (WEIR_TAG_INDEX(chan->rx.stage.tag) * 37u + weir_clock_read()) %
+					(chan->retry_ms / 4);
+}
+
+static void
+chan_on_refused(struct weir_chan *chan)
+{
+	chan->ways.refused = true;
+	if (chan_has_another_way(chan))
+		chan_fail(chan, ECONNREFUSED, "nobody listens there");
+	else if (chan->state == CHAN_CONNECTING)
+		weir_timer_arm(&chan->poller->wheel, &chan->retry, chan_back_off(chan),
+			       chan_on_retry);
 }
 
 static void
@@ -135,11 +142,18 @@ chan_on_rejected(struct weir_chan *chan, const struct weir_private *private)
 
 	wire_private_decode(private, &code, text, sizeof(text));
 	colon = text[0] != '\0' ? ": " : "";
+	if (code == WIRE_CODE_USE_RDMA && chan_take_redirection(chan, text)) {
+		chan_fail(chan, ECONNREFUSED, "the listener asked for RDMA");
+		return;
+	}
+	/* The listener has spoken, and would say the same by another way. */
+	if (code != WIRE_CODE_NO_LISTENER)
+		chan_give_up(chan);
 	if (code == WIRE_CODE_NO_ROOM)
 		chan_fail(chan, ENOBUFS, "%s has no room for a channel%s%s", chan->uri, colon,
 			  text);
 	else if (code == WIRE_CODE_NO_LISTENER)
-		chan_fail(chan, ECONNREFUSED, "%s stopped listening", chan->uri);
+		chan_fail(chan, ECONNREFUSED, "%s stopped listening%s%s", chan->uri, colon, text);
 	else
 		chan_fail(chan, EPERM, "%s rejected the request%s%s", chan->uri, colon, text);
 }
@@ -149,7 +163,8 @@ static int
 unreachable_error(int error)
 {
 	bool listed = error == -EACCES || error == -ENOBUFS || error == -EPROTO ||
-		      error == -EPROTONOSUPPORT;
+		      error == -EPROTONOSUPPORT || error == -ENETUNREACH ||
+		      error == -EHOSTUNREACH || error == -ENETDOWN || error == -ETIMEDOUT;
 
 	return listed ? -error : EIO;
 }
@@ -167,8 +182,8 @@ chan_on_failure(struct weir_mail *mail)
 	else if (event->error != -ECONNREFUSED)
 		chan_fail(chan, unreachable_error(event->error), "cannot reach %s: %s", chan->uri,
 			  event->detail);
-	else if (chan->state == CHAN_CONNECTING)
-		chan_retry_later(chan);
+	else
+		chan_on_refused(chan);
 	__atomic_store_n(&chan->failure_posted, false, __ATOMIC_RELEASE);
 }
 
@@ -251,6 +266,8 @@ chan_create_queues(struct weir_chan *chan)
 				 "a channel needs %u and %u",
 				 send_depth, recv_depth, SENDQ_CONTROL_SLOTS + 1,
 				 WEIR_WINDOW_MIN + CREDIT_CONTROL_RESERVE);
+	chan_tx_free(&chan->tx); /* An earlier attempt's. */
+	chan_rx_free(&chan->rx);
 	if (!chan_tx_alloc(&chan->tx, send_depth) || !chan_rx_alloc(&chan->rx, recv_depth))
 		return weir_fail(ENOMEM, "out of memory");
 	return 0;
@@ -267,30 +284,51 @@ job_create(struct weir_mail *mail)
 	chan_job_return(chan, chan_on_created);
 }
 
-static void
-chan_on_deadline(struct weir_timer *timer)
+void
+chan_attempt(struct weir_chan *chan)
 {
-	struct weir_chan *chan = container_of(timer, struct weir_chan, deadline);
-	uint64_t ms = chan->conf.connect_timeout / WEIR_NS_PER_MS;
+	chan_job_submit(chan, job_create);
+}
 
-	if (chan->connect_checks++ < CONNECT_CHECKS)
-		weir_timer_arm(&chan->poller->wheel, timer, ms / CONNECT_CHECKS, chan_on_deadline);
-	else if (chan->retry_ms != 0 && !chan->established)
+static void
+chan_time_out(struct weir_chan *chan, uint64_t ms)
+{
+	const char *remedy = chan->established ? NULL : chan->handle.port->driver->if_silent;
+
+	chan_give_up(chan);
+	if (chan->ways.refused && !chan->established)
 		chan_fail(chan, ECONNREFUSED,
 			  "nobody listens at %s (waited %" PRIu64
 			  " ms); start the listener, or raise connect_timeout",
 			  chan->uri, ms);
+	else if (chan->ways.fallback_failure[0] != '\0' && !chan->established)
+		chan_fail(chan, chan->ways.fallback_error, "%s", chan->ways.fallback_failure);
 	else
 		chan_fail(chan, ETIMEDOUT,
-			  "the peer at %s did not answer within connect_timeout (%" PRIu64 " ms)",
-			  chan->uri, ms);
+			  "the peer at %s did not answer within connect_timeout (%" PRIu64
+			  " ms)%s%s",
+			  chan->uri, ms, remedy != NULL ? "; " : "", remedy ?: "");
+}
+
+static void
+chan_check_handshake(struct weir_timer *timer)
+{
+	struct weir_chan *chan = container_of(timer, struct weir_chan, handshake);
+	uint64_t ms = chan->conf.connect_timeout / WEIR_NS_PER_MS;
+
+	if (chan->connect_checks++ == CHAN_CONNECT_CHECKS) {
+		chan_time_out(chan, ms);
+		return;
+	}
+	weir_timer_arm(&chan->poller->wheel, timer, ms / CHAN_CONNECT_CHECKS, chan_check_handshake);
+	chan_check_way(chan);
 }
 
 void
 chan_start(struct weir_chan *chan)
 {
-	chan_on_deadline(&chan->deadline);
-	chan_job_submit(chan, job_create);
+	chan_check_handshake(&chan->handshake);
+	chan_attempt(chan);
 }
 
 struct weir_chan *
@@ -299,12 +337,13 @@ weir_connect(struct weir_poller *poller, const char *uri, const char *options, v
 	struct weir_conf conf = poller->home->conf;
 	const char *address;
 	const struct weir_driver *driver = weir_driver_for_uri(uri, &address);
+	struct chan_ways ways;
 	struct weir_port *port;
 	struct weir_chan *chan;
 
 	if (driver == NULL || weir_conf_apply(&conf, WEIR_SCOPE_CHANNEL, options) < 0)
 		return NULL;
-	port = weir_port_get(poller, driver);
+	port = chan_ways_open(&ways, poller, uri, conf.fallback);
 	chan = port == NULL ? NULL : chan_alloc(&conf, uri, context);
 	if (chan == NULL)
 		return NULL;
@@ -314,6 +353,7 @@ weir_connect(struct weir_poller *poller, const char *uri, const char *options, v
 		return NULL;
 	}
 	chan->state = CHAN_CONNECTING;
+	chan->ways = ways;
 	chan->is_connector = true;
 	chan->visible = true;
 	chan->hello.id = rte_rand() | 1;

@@ -254,6 +254,8 @@ weir_rx_burst(struct weir_chan *chan, struct rte_mbuf **mbufs, uint16_t count)
 	uint64_t bytes = 0;
 	uint16_t got = 0;
 
+	if (weir_check_unforked() < 0)
+		return 0;
 	while (got < count && rx->inbox_tail != rx->inbox_head) {
 		struct rx_entry *entry = &rx->inbox[rx->inbox_tail & rx->mask];
 

@@ -8,11 +8,20 @@
 #include "base/text.h"
 #include "chan/chan.h"
 
+/* Where one driver listens. */
+struct door {
+	struct weir_watcher watcher;
+	struct weir_listener *listener;
+	struct weir_port *port;
+	struct weir_dev_listener *dev_listener; /* NULL while it is shut. Under the control lock. */
+};
+
 struct weir_listener {
 	struct weir_handle handle;
 	struct weir_source source;
-	struct weir_watcher watcher;
-	struct weir_dev_listener *dev_listener; /* NULL once it is closing. */
+	struct door first;
+	struct door fallback; /* For an "rdma://" address, where either may be shut. */
+	bool closing;
 	struct weir_conf conf;
 	void *context;
 	char uri[WEIR_ADDRESS_MAX];
@@ -51,7 +60,7 @@ chan_on_request(struct weir_mail *mail)
 
 	chan->listener = NULL;
 	LIST_INSERT_HEAD(&chan->poller->handles, &chan->handle, link);
-	if (listener->dev_listener == NULL) {
+	if (listener->closing) {
 		chan_fail(chan, ECONNREFUSED, "the listener closed");
 	} else if (chan->conf.accept == WEIR_ACCEPT_AUTO) {
 		chan_accept_onto(chan, chan->handle.port);
@@ -61,32 +70,57 @@ chan_on_request(struct weir_mail *mail)
 	}
 }
 
-/* On the control thread, so that the poller has nothing to allocate. */
 static void
-listener_on_event(struct weir_watcher *watcher, const struct weir_dev_event *event)
+door_refuse(const struct door *door, struct weir_request *request, enum wire_code code,
+	    const char *text)
 {
-	struct weir_listener *listener = container_of(watcher, struct weir_listener, watcher);
-	struct weir_port *port = listener->handle.port;
-	char greeting[WEIR_TEXT_SIZE];
-	enum wire_code code;
-	bool is_weir = wire_private_decode(&event->private, &code, greeting, sizeof(greeting));
+	struct weir_private refusal = wire_private_encode(code, text);
+
+	door->port->driver->reject(request, &refusal);
+}
+
+static void
+door_admit(const struct door *door, const struct weir_dev_event *event, const char *greeting)
+{
+	struct weir_listener *listener = door->listener;
+	struct weir_port *port =
+		weir_port_for_device(door->port->poller, door->port->driver, event->device);
 	struct weir_chan *chan =
-		is_weir ? chan_alloc(&listener->conf, listener->uri, listener->context) : NULL;
+		port == NULL ? NULL : chan_alloc(&listener->conf, listener->uri, listener->context);
 
 	if (chan == NULL) {
-		struct weir_private refusal =
-			is_weir ? wire_private_encode(WIRE_CODE_NO_ROOM, "out of memory")
-				: wire_private_encode(WIRE_CODE_NOT_WEIR, "not a Weir channel");
-
-		port->driver->reject(event->request, &refusal);
+		WEIR_LOG(WARNING, "%s: refused a request: %s", listener->uri, weir_last_error());
+		door_refuse(door, event->request,
+			    port == NULL ? WIRE_CODE_NO_LISTENER : WIRE_CODE_NO_ROOM,
+			    port == NULL ? "it cannot use the device asked for" : "out of memory");
 		return;
 	}
 	chan_bind(chan, port);
 	chan->listener = listener;
 	chan->request = event->request;
-	memcpy(chan->conf.greeting, greeting, sizeof(greeting));
+	memcpy(chan->conf.greeting, greeting, sizeof(chan->conf.greeting));
 	weir_text_copy(chan->peer, sizeof(chan->peer), event->detail, sizeof(event->detail));
 	weir_poller_post(port->poller, &chan->job, chan_on_request);
+}
+
+/* On the control thread, so that the poller has nothing to allocate. */
+static void
+door_on_event(struct weir_watcher *watcher, const struct weir_dev_event *event)
+{
+	const struct door *door = container_of(watcher, struct door, watcher);
+	const struct door *first = &door->listener->first;
+	char text[WEIR_TEXT_SIZE];
+	enum wire_code code;
+
+	if (!wire_private_decode(&event->private, &code, text, sizeof(text))) {
+		door_refuse(door, event->request, WIRE_CODE_NOT_WEIR, "not a Weir channel");
+	} else if (code == WIRE_CODE_COULD_RDMA && door != first && first->dev_listener != NULL &&
+		   !first->port->removed) {
+		snprintf(text, sizeof(text), "%u", first->dev_listener->port);
+		door_refuse(door, event->request, WIRE_CODE_USE_RDMA, text);
+	} else {
+		door_admit(door, event, text);
+	}
 }
 
 static int
@@ -94,7 +128,20 @@ chan_check_request(const struct weir_chan *chan)
 {
 	if (chan->state != CHAN_REQUESTED)
 		return weir_fail(EINVAL, "that channel is not an unanswered request");
-	return 0;
+	return weir_check_unforked();
+}
+
+static struct weir_port *
+port_like(struct weir_poller *poller, const struct weir_port *model)
+{
+	struct weir_port *port = weir_port_find(poller, model->driver, model->dev->name);
+
+	if (port != NULL)
+		return port;
+	weir_control_lock();
+	port = weir_port_for_device(poller, model->driver, model->dev->name);
+	weir_control_unlock();
+	return port;
 }
 
 int
@@ -103,15 +150,15 @@ weir_accept(struct weir_chan *chan, struct weir_poller *poller, const char *opti
 	struct weir_conf conf = chan->conf;
 	struct weir_port *port;
 
-	if (chan_check_request(chan) < 0)
-		return -EINVAL;
+	if (chan_check_request(chan) < 0 || weir_poller_check_home(poller) < 0)
+		return -rte_errno;
 	/* The options must suit the buffers of the poller that they will run on. */
 	conf.frame_size = poller->home->conf.frame_size;
 	conf.rx_align = poller->home->conf.rx_align;
 	conf.memory = conf.send_memory = conf.bounce_memory = UINT64_MAX;
 	if (weir_conf_apply(&conf, WEIR_SCOPE_CHANNEL, options) < 0)
 		return -rte_errno;
-	port = weir_port_get(poller, chan->handle.port->driver);
+	port = port_like(poller, chan->handle.port);
 	if (port == NULL)
 		return -rte_errno;
 	memcpy(conf.greeting, chan->conf.greeting, sizeof(conf.greeting));
@@ -127,7 +174,7 @@ weir_reject(struct weir_chan *chan, const char *reason)
 	if (reason == NULL)
 		reason = "";
 	if (chan_check_request(chan) < 0)
-		return -EINVAL;
+		return -rte_errno;
 	if (strlen(reason) > WIRE_TEXT_MAX)
 		return weir_fail(EINVAL, "a reason for rejecting has at most %d bytes, not %zu",
 				 WIRE_TEXT_MAX, strlen(reason));
@@ -137,13 +184,15 @@ weir_reject(struct weir_chan *chan, const char *reason)
 }
 
 static void
-listener_on_dev_removed(struct weir_handle *handle)
+listener_on_dev_removed(struct weir_handle *handle, const struct weir_port *port)
 {
 	struct weir_listener *listener = container_of(handle, struct weir_listener, handle);
 
+	/* With a fallback, the handle's port is that one, and the listener lives as long. */
+	if (handle->port != port)
+		return;
 	listener->source.status = -ENODEV;
-	weir_source_raise(&handle->port->poller->sources, &listener->source,
-			  WEIR_EVENT_LISTENER_FAILED);
+	weir_source_raise(&port->poller->sources, &listener->source, WEIR_EVENT_LISTENER_FAILED);
 }
 
 static void
@@ -155,48 +204,108 @@ listener_on_release(struct weir_handle *handle)
 static const struct weir_handle_ops listener_ops = {listener_on_dev_removed, listener_on_release};
 
 static int
-listener_open(struct weir_listener *listener, const char *address)
+door_open(struct door *door, bool any_port)
 {
-	const struct weir_port *port = listener->handle.port;
+	const struct weir_listener *listener = door->listener;
 	const char *group = listener->conf.allow_group;
-	const struct weir_listen_param param = {group[0] != '\0' ? group : NULL,
-						&listener->watcher};
+	const struct weir_listen_param param = {group[0] != '\0' ? group : NULL, &door->watcher,
+						any_port};
+
+	door->dev_listener = door->port->driver->listen(door->port->dev,
+							weir_uri_address(listener->uri), &param);
+	return door->dev_listener == NULL ? -rte_errno : 0;
+}
+
+static void
+door_shut(struct door *door)
+{
+	if (door->dev_listener != NULL)
+		door->port->driver->unlisten(door->dev_listener);
+	door->dev_listener = NULL;
+}
+
+/* Software iWARP listens on the host's own TCP port. It gives way; connectors are told where. */
+static int
+doors_open_both(struct weir_listener *listener)
+{
+	int result = door_open(&listener->first, false);
+
+	if (result < 0)
+		return result;
+	result = door_open(&listener->fallback, false);
+	if (result != -EADDRINUSE)
+		return result;
+	door_shut(&listener->first);
+	result = door_open(&listener->fallback, false);
+	return result < 0 ? result : door_open(&listener->first, true);
+}
+
+static int
+doors_open(struct weir_listener *listener)
+{
 	int result;
 
 	weir_control_lock();
-	listener->dev_listener = port->driver->listen(port->dev, address, &param);
-	result = listener->dev_listener == NULL ? -rte_errno : 0;
+	if (listener->first.port != NULL && listener->fallback.port != NULL)
+		result = doors_open_both(listener);
+	else
+		result = door_open(listener->first.port != NULL ? &listener->first
+								: &listener->fallback,
+				   false);
+	if (result < 0) {
+		door_shut(&listener->first);
+		door_shut(&listener->fallback);
+	}
 	weir_control_unlock();
 	return result;
+}
+
+static int
+listener_open(struct weir_listener *listener, struct weir_poller *poller)
+{
+	const char *uri = listener->uri;
+	const char *address;
+	const struct weir_driver *driver = weir_driver_for_uri(uri, &address);
+	const struct weir_driver *fallback =
+		listener->conf.fallback ? weir_driver_fallback(uri) : NULL;
+	struct weir_port *port = weir_port_for_address(poller, driver, address, true);
+
+	if (port == NULL && (fallback == NULL || rte_errno == EINVAL))
+		return -rte_errno;
+	if (port == NULL)
+		WEIR_LOG(NOTICE, "%s: listening by %s alone, since %.*s", uri, fallback->name,
+			 (int)strcspn(weir_last_error(), ";"), weir_last_error());
+	listener->first = (struct door){{door_on_event}, listener, port, NULL};
+	if (fallback != NULL) {
+		port = weir_port_for_address(poller, fallback, address, true);
+		if (port == NULL)
+			return -rte_errno;
+		listener->fallback = (struct door){{door_on_event}, listener, port, NULL};
+	}
+	listener->handle.port = port;
+	return doors_open(listener);
 }
 
 struct weir_listener *
 weir_listen(struct weir_poller *poller, const char *uri, const char *options, void *context)
 {
 	struct weir_conf conf = poller->home->conf;
-	const char *address;
-	const struct weir_driver *driver = weir_driver_for_uri(uri, &address);
 	struct weir_listener *listener;
-	struct weir_port *port;
 
-	if (driver == NULL ||
+	if (weir_address_check(uri) < 0 || weir_poller_check_home(poller) < 0 ||
 	    weir_conf_apply(&conf, WEIR_SCOPE_LISTENER | WEIR_SCOPE_CHANNEL, options) < 0)
-		return NULL;
-	port = weir_port_get(poller, driver);
-	if (port == NULL)
 		return NULL;
 	listener = malloc(sizeof(*listener));
 	if (listener == NULL)
 		return weir_fail_no_memory();
 	*listener = (struct weir_listener){
-		.handle = {.ops = &listener_ops, .port = port},
+		.handle = {.ops = &listener_ops},
 		.source = {.handle = listener, .context = &listener->context},
-		.watcher = {listener_on_event},
 		.conf = conf,
 		.context = context,
 	};
 	snprintf(listener->uri, sizeof(listener->uri), "%s", uri);
-	if (listener_open(listener, address) < 0) {
+	if (listener_open(listener, poller) < 0) {
 		free(listener);
 		return NULL;
 	}
@@ -207,18 +316,19 @@ weir_listen(struct weir_poller *poller, const char *uri, const char *options, vo
 void
 weir_listener_close(struct weir_listener *listener)
 {
-	struct weir_port *port;
+	struct weir_poller *poller;
 
-	if (listener == NULL)
+	if (listener == NULL || weir_check_unforked() < 0)
 		return;
-	port = listener->handle.port;
+	poller = listener->handle.port->poller;
 	weir_control_lock();
-	port->driver->unlisten(listener->dev_listener);
+	door_shut(&listener->first);
+	door_shut(&listener->fallback);
 	weir_control_unlock();
-	listener->dev_listener = NULL;
+	listener->closing = true;
 	/* Requests that are already in the mail still point at the listener. */
-	weir_mailbox_read(&port->poller->mailbox);
-	weir_source_clear(&port->poller->sources, &listener->source, UINT32_MAX);
+	weir_mailbox_read(&poller->mailbox);
+	weir_source_clear(&poller->sources, &listener->source, UINT32_MAX);
 	LIST_REMOVE(&listener->handle, link);
 	free(listener);
 }

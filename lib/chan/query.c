@@ -68,8 +68,9 @@ weir_chan_get(const struct weir_chan *chan, const char *key, char *text, size_t 
 		chan_name(chan),
 		chan->peer,
 		chan->handle.port->driver->name,
+		chan->handle.port->dev->name,
 		chan->conf.greeting,
-		states[chan->state],
+		states[chan->ways.switching ? CHAN_CONNECTING : chan->state],
 	};
 	int index = weir_key_index(WEIR_KEYS_CHAN_TEXTS, key);
 	uint64_t value;

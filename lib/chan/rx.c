@@ -341,3 +341,13 @@ chan_rx_finish(struct chan_rx *rx)
 	if (rx->window > rx->window_min)
 		rx_shrink(rx, rx->window - rx->window_min);
 }
+
+void
+chan_rx_rewind(struct chan_rx *rx)
+{
+	RTE_ASSERT(!rx->open && chan_rx_posted(rx) == 0);
+	rx->news = credit_news_start();
+	rx->window = 0;
+	rx->heard_hello = false;
+	rx->deaf = false;
+}

@@ -84,6 +84,9 @@ void chan_rx_stop(struct chan_rx *rx);
 /* Once the QP is gone: returns all but the messages that are still to be read. */
 void chan_rx_finish(struct chan_rx *rx);
 
+/* After that, on a channel that never opened: makes it fit for another chan_rx_start(). */
+void chan_rx_rewind(struct chan_rx *rx);
+
 /* inbox.c: from data frames to messages. */
 
 /* Takes over the frame, and returns NULL; or says what is wrong with it. */

@@ -356,6 +356,8 @@ weir_tx_burst(struct weir_chan *chan, struct rte_mbuf **mbufs, uint16_t count)
 {
 	struct chan_tx *tx = &chan->tx;
 
+	if (weir_check_unforked() < 0)
+		return 0;
 	if (unlikely(chan_is_ending(chan)))
 		return tx_refuse(chan);
 	if (count == 1 && tx->accepting && tx_send_lone(tx, mbufs[0]))

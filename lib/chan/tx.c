@@ -220,7 +220,8 @@ tx_begin_close(struct chan_tx *tx)
 void
 weir_close(struct weir_chan *chan)
 {
-	tx_begin_close(&chan->tx);
+	if (weir_check_unforked() == 0)
+		tx_begin_close(&chan->tx);
 }
 
 /* The peer's count of control frames acknowledges a close, and so all that went before it. */

@@ -122,6 +122,8 @@ enum wire_code {
 	WIRE_CODE_NO_ROOM,
 	WIRE_CODE_NO_LISTENER,
 	WIRE_CODE_NOT_WEIR,
+	WIRE_CODE_COULD_RDMA, /* A request by the fallback, from one who would rather not. */
+	WIRE_CODE_USE_RDMA,   /* The rejection of such a request. The text is a port. */
 };
 
 #define WIRE_TEXT_MAX 48

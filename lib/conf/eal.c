@@ -20,6 +20,7 @@
 #include <weir.h>
 
 #include "base/error.h"
+#include "base/fork.h"
 #include "conf/footprint.h"
 #include "conf/options.h"
 
@@ -239,6 +240,7 @@ weir_eal_init(int argc, char **argv, const char *options, unsigned int flags)
 		return weir_fail(rte_errno != 0 ? rte_errno : EINVAL,
 				 "EAL did not start (%s); its own messages say why",
 				 rte_strerror(rte_errno));
+	weir_fork_watch();
 	if (flags & WEIR_EAL_KEEP_AFFINITY)
 		sched_setaffinity(0, sizeof(allowed), &allowed);
 	if (result + 1 < args.count)

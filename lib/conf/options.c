@@ -73,6 +73,8 @@ static const struct weir_option options[] = {
 	 .help = "Messages that may wait for credit before a burst is cut short."},
 	{OPTION(rx_header, CHANNEL, BYTES), .max = WEIR_FRAME_MAX, .fallback = "0",
 	 .help = "With rx_align, the bytes of a message that precede its aligned part."},
+	{OPTION(fallback, CHANNEL, CHOICE), .choices = "off|on", .fallback = "on",
+	 .help = "Whether an rdma:// address may use kernel sockets where RDMA cannot be used."},
 	{OPTION(connect_timeout, CHANNEL, TIME), .min = MS, .max = HOUR, .fallback = "5s",
 	 .help = "Time allowed for a listener to appear and the handshake to finish."},
 	{OPTION(keepalive_timeout, CHANNEL, TIME_OR_OFF), .min = 20 * MS, .max = HOUR,

@@ -44,6 +44,7 @@ struct weir_conf {
 	uint64_t inline_max;
 	uint64_t tx_queue;
 	uint64_t rx_header;
+	uint64_t fallback;
 	uint64_t connect_timeout;
 	uint64_t keepalive_timeout;
 	uint64_t linger;

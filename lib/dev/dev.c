@@ -15,6 +15,7 @@
 #include "conf/options.h"
 
 #define NAME_MAX_LENGTH 48
+#define EITHER_WAY "rdma://"
 
 static SLIST_HEAD(, weir_driver) drivers = SLIST_HEAD_INITIALIZER(drivers);
 
@@ -55,6 +56,31 @@ driver_find(const char *kind, const char *text, size_t name_length)
 	return NULL;
 }
 
+static const struct weir_driver *
+driver_in_role(const char *uri, enum weir_role role)
+{
+	const struct weir_driver *driver;
+
+	if (strncmp(uri, EITHER_WAY, strlen(EITHER_WAY)) != 0)
+		return NULL;
+	SLIST_FOREACH(driver, &drivers, next)
+		if (driver->role == role)
+			break;
+	return driver;
+}
+
+const struct weir_driver *
+weir_driver_fallback(const char *uri)
+{
+	return driver_in_role(uri, WEIR_ROLE_FALLBACK);
+}
+
+const char *
+weir_uri_address(const char *uri)
+{
+	return strstr(uri, "://") + strlen("://");
+}
+
 const struct weir_driver *
 weir_driver_for_uri(const char *uri, const char **address)
 {
@@ -66,8 +92,9 @@ weir_driver_for_uri(const char *uri, const char **address)
 			  WEIR_ADDRESS_MAX, uri == NULL ? "" : uri, WEIR_ADDRESS_MAX);
 		return NULL;
 	}
-	driver = driver_find("address", uri, separator - uri);
-	*address = separator + strlen("://");
+	driver = driver_in_role(uri, WEIR_ROLE_PREFERRED)
+			 ?: driver_find("address", uri, separator - uri);
+	*address = weir_uri_address(uri);
 	if (driver == NULL || driver->check_address(*address) < 0)
 		return NULL;
 	return driver;
@@ -109,14 +136,25 @@ weir_dev_open(const char *spec, int socket_id)
 }
 
 int
-weir_dev_check(const char *spec)
+weir_spec_names_dev(const char *spec)
 {
 	const struct weir_driver *driver = weir_driver_for_spec(spec);
-	void *conf = driver == NULL ? NULL : driver_parse_conf(driver, spec);
-	int result = conf == NULL ? -rte_errno : 0;
+	char *conf = driver == NULL ? NULL : driver_parse_conf(driver, spec);
+	const struct weir_option *option;
+	bool named;
 
+	if (conf == NULL)
+		return -rte_errno;
+	option = weir_option_find(&driver->options, "device");
+	named = option != NULL && conf[option->offset] != '\0';
 	free(conf);
-	return result;
+	return named;
+}
+
+int
+weir_dev_check(const char *spec)
+{
+	return RTE_MIN(weir_spec_names_dev(spec), 0);
 }
 
 int
@@ -165,6 +203,9 @@ weir_status_text(enum weir_status status)
 		[WEIR_STATUS_LOCAL_ACCESS] = "a local buffer is not registered",
 		[WEIR_STATUS_REMOTE_ACCESS] = "a remote key, range or right was refused",
 		[WEIR_STATUS_PEER_LOST] = "the peer is gone",
+		[WEIR_STATUS_LARGE_LOST] = ("the peer is gone, or the path drops large packets; "
+					    "check the MTU of every hop"),
+		[WEIR_STATUS_PORT_DOWN] = "the device's port went down",
 		[WEIR_STATUS_PROTOCOL] = "the peer's device sent malformed data",
 		[WEIR_STATUS_FATAL] = "the device failed",
 	};

@@ -28,7 +28,8 @@
 
 #define WEIR_PRIVATE_MAX 56 /* Bytes that travel with a connect, accept or reject. */
 #define WEIR_ADDRESS_MAX 128
-#define WEIR_DETAIL_MAX 200
+#define WEIR_DETAIL_MAX 256
+#define WEIR_DEV_NAME_SIZE WEIR_TEXT_SIZE
 #define WEIR_RNR_RETRY_FOREVER 7
 
 /* Work requests */
@@ -51,7 +52,13 @@ struct weir_sge {
 	uint32_t lkey;
 };
 
-/* An empty request has no gather entry, and its remote address and key are ignored. */
+/*
+ * An empty request has no gather entry, and its remote address and key are ignored.
+ *
+ * Without WEIR_CAP_IMM, a SEND with an immediate is refused, and a WRITE with one goes
+ * as a pair: the WRITE, and then a SEND of the immediate's four bytes. The pair takes
+ * two slots or none, and completes once.
+ */
 struct weir_send_wr {
 	uint64_t id;
 	const struct weir_sge *sges; /* Read by the post, not later. */
@@ -76,8 +83,10 @@ enum weir_status {
 	WEIR_STATUS_LOCAL_ACCESS,  /* A local buffer was not registered. */
 	WEIR_STATUS_REMOTE_ACCESS, /* A bad remote key, range or right. */
 	WEIR_STATUS_PEER_LOST,	   /* Retries ran out, or the peer's process is gone. */
-	WEIR_STATUS_PROTOCOL,	   /* The peer's device sent nonsense. */
-	WEIR_STATUS_FATAL,	   /* Anything else, such as a CQ overrun. */
+	WEIR_STATUS_LARGE_LOST,	   /* The same, with packets that the path may be too small for. */
+	WEIR_STATUS_PORT_DOWN,
+	WEIR_STATUS_PROTOCOL, /* The peer's device sent nonsense. */
+	WEIR_STATUS_FATAL,    /* Anything else, such as a CQ overrun. */
 	WEIR_STATUS_COUNT,
 };
 
@@ -106,6 +115,7 @@ struct weir_wc {
 #define WEIR_CAP_ON_DEMAND (1u << 1)  /* WEIR_ACCESS_ON_DEMAND. */
 #define WEIR_CAP_ANY_MEMORY (1u << 2) /* Local buffers need no key. */
 #define WEIR_CAP_ACKED (1u << 3)      /* A send completes only with the peer device's verdict. */
+#define WEIR_CAP_CAUSES (1u << 4) /* Without ACKED, DISCONNECTED tells both ends that verdict. */
 
 struct weir_caps {
 	uint32_t flags;
@@ -119,7 +129,8 @@ struct weir_caps {
 struct weir_dev {
 	const struct weir_driver *driver;
 	struct weir_caps caps;
-	void *context; /* The opener's, to set. */
+	void *context;		       /* The opener's, to set. */
+	char name[WEIR_DEV_NAME_SIZE]; /* Empty unless its driver has "route". */
 };
 
 /* Reading is always allowed locally. */
@@ -169,6 +180,7 @@ struct weir_qp {
 struct weir_dev_listener {
 	struct weir_dev *dev;
 	void *context;
+	uint16_t port; /* Of the preferred driver's listeners. */
 };
 
 /* A peer's wish to connect. It outlives its listener and device, until answered. */
@@ -190,6 +202,7 @@ struct weir_conn_param {
 struct weir_listen_param {
 	const char *group; /* Whose members may connect besides this user, or NULL. */
 	void *context;
+	bool any_port; /* For the preferred driver: a free port, in place of the address's. */
 };
 
 /*
@@ -200,7 +213,7 @@ struct weir_listen_param {
 enum weir_dev_event_type {
 	WEIR_DEV_REQUEST,
 	WEIR_DEV_ESTABLISHED,
-	WEIR_DEV_UNREACHABLE,  /* The QP is as before, and may connect again. */
+	WEIR_DEV_UNREACHABLE,  /* After -ECONNREFUSED the QP is as before, and may try again. */
 	WEIR_DEV_REJECTED,     /* The QP is good only for disconnect and destroy. */
 	WEIR_DEV_DISCONNECTED, /* By the peer or by a fault; answer with disconnect. */
 	WEIR_DEV_REMOVED,      /* Its QPs fail, and may never flush. */
@@ -214,14 +227,27 @@ struct weir_dev_event {
 	int error;		      /* UNREACHABLE: -ECONNREFUSED if waiting may help. */
 	struct weir_private private;  /* REQUEST, REJECTED and the connector's ESTABLISHED. */
 	char detail[WEIR_DETAIL_MAX]; /* REQUEST: the peer's address. Else the cause, or empty. */
+	char device[WEIR_DEV_NAME_SIZE]; /* REQUEST: the name of the device that it came to. */
 };
+
+/* A driver's part in "rdma://HOST:PORT". One driver has each. */
+enum weir_role { WEIR_ROLE_NONE, WEIR_ROLE_PREFERRED, WEIR_ROLE_FALLBACK };
 
 struct weir_driver {
 	const char *name; /* Also the scheme of its addresses. */
+	enum weir_role role;
+	const char *if_silent; /* What to do about a peer that never answers, or NULL. */
 	struct weir_option_table options;
 
 	/* Checks what follows "name://". Needs no device, and any thread may call it. */
 	int (*check_address)(const char *address);
+
+	/*
+	 * NULL if any device reaches any address. Else it names the device for an address, as
+	 * the driver's option "device" takes it, or gives "" if any will do. Any thread may
+	 * call it, with no device open, and it may block.
+	 */
+	int (*route)(const char *address, bool listening, char device[WEIR_DEV_NAME_SIZE]);
 
 	/* "conf" is the struct that "options" describes, filled in. */
 	struct weir_dev *(*open)(const void *conf, int socket_id);
@@ -243,7 +269,9 @@ struct weir_driver {
 					    const struct weir_listen_param *param);
 	void (*unlisten)(struct weir_dev_listener *listener);
 
-	/* Every outcome is an event. Both answers use up the request; the QP may be any device's.
+	/*
+	 * Every outcome is an event. Both answers use up the request. The QP may be of any
+	 * device with the name that the request came to.
 	 */
 	void (*connect)(struct weir_qp *qp, const char *address,
 			const struct weir_conn_param *param);
@@ -284,8 +312,17 @@ const struct weir_driver *weir_driver_at(unsigned int index);
 /* The driver for "name://address", with the checked address; or NULL and EINVAL. */
 const struct weir_driver *weir_driver_for_uri(const char *uri, const char **address);
 
+/* For an "rdma://" address, the driver to use where that one cannot be; else NULL. */
+const struct weir_driver *weir_driver_fallback(const char *uri);
+
+/* What follows "://" in a checked address. */
+const char *weir_uri_address(const char *uri);
+
 /* The driver for "name[,key=value...]"; or NULL and EINVAL. */
 const struct weir_driver *weir_driver_for_spec(const char *spec);
+
+/* 1 if the specification has the option "device", else 0; or -errno. */
+int weir_spec_names_dev(const char *spec);
 
 /* Opens "name[,key=value...]". A control operation. */
 struct weir_dev *weir_dev_open(const char *spec, int socket_id);

@@ -3,21 +3,16 @@
 #include "mem/keys.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include <rte_mbuf.h>
 #include <rte_memory.h>
 
 #include "base/error.h"
 
-/* Joins a pool's adjacent chunks into one registration. */
-struct pool_walk {
-	struct weir_keys *keys;
-	struct weir_dev *dev;
-	const void *owner;
-	uint32_t access;
+struct span {
 	char *start;
 	char *end;
-	int result;
 };
 
 void
@@ -45,44 +40,82 @@ range_add(struct weir_keys *keys, struct weir_dev *dev, const void *owner, void 
 	return 0;
 }
 
-static void
-walk_flush(struct pool_walk *walk)
+/* A hugepage then takes one entry in the device's tables, however it was carved up. */
+static struct span
+whole_pages(void *addr, size_t length)
 {
-	if (walk->result == 0 && walk->start != walk->end)
-		walk->result = range_add(walk->keys, walk->dev, walk->owner, walk->start,
-					 walk->end - walk->start, walk->access);
+	const struct rte_memseg_list *list = rte_mem_virt2memseg_list(addr);
+	size_t page = list != NULL ? list->page_sz : (size_t)getpagesize();
+
+	return (struct span){RTE_PTR_ALIGN_FLOOR((char *)addr, page),
+			     RTE_PTR_ALIGN_CEIL((char *)addr + length, page)};
 }
 
-static void
-walk_chunk(struct rte_mempool *pool, void *opaque, struct rte_mempool_memhdr *chunk,
-	   unsigned int index)
+static size_t
+spans_of(const struct weir_memory *memory, struct span *spans)
 {
-	struct pool_walk *walk = opaque;
+	const struct rte_mempool_memhdr *chunk;
+	size_t count = 0;
 
-	RTE_SET_USED(pool);
-	RTE_SET_USED(index);
-	if (chunk->addr != walk->end) {
-		walk_flush(walk);
-		walk->start = chunk->addr;
+	if (memory->pool == NULL)
+		spans[count++] = (struct span){memory->addr, (char *)memory->addr + memory->length};
+	else
+		STAILQ_FOREACH(chunk, &memory->pool->mem_list, next)
+			spans[count++] = whole_pages(chunk->addr, chunk->len);
+	return count;
+}
+
+static int
+span_compare(const void *left, const void *right)
+{
+	uintptr_t a = (uintptr_t)((const struct span *)left)->start;
+	uintptr_t b = (uintptr_t)((const struct span *)right)->start;
+
+	return (a > b) - (a < b);
+}
+
+/* Spans that touch become one registration, so no page is pinned twice. */
+static int
+spans_add(struct weir_keys *keys, struct weir_dev *dev, const void *owner, struct span *spans,
+	  size_t count, uint32_t access)
+{
+	int result = 0;
+
+	qsort(spans, count, sizeof(*spans), span_compare);
+	for (size_t i = 0; i < count && result == 0;) {
+		struct span run = spans[i];
+
+		while (++i < count && spans[i].start <= run.end)
+			run.end = RTE_MAX(run.end, spans[i].end);
+		result = range_add(keys, dev, owner, run.start, run.end - run.start, access);
 	}
-	walk->end = RTE_PTR_ADD(chunk->addr, chunk->len);
+	return result;
 }
 
 int
-weir_keys_add(struct weir_keys *keys, struct weir_dev *dev, const struct weir_memory *memory,
-	      uint32_t access)
+weir_keys_add(struct weir_keys *keys, struct weir_dev *dev, const struct weir_memory *memories,
+	      unsigned int count, uint32_t access)
 {
-	struct pool_walk walk = {keys, dev, weir_memory_owner(memory), access, NULL, NULL, 0};
+	const void *owner = weir_memory_owner(&memories[0]);
+	struct span *spans;
+	size_t nb_spans = 1;
+	int result;
 
 	if (keys->covers_all)
 		return 0;
-	if (memory->pool == NULL)
-		return range_add(keys, dev, walk.owner, memory->addr, memory->length, access);
-	rte_mempool_mem_iter(memory->pool, walk_chunk, &walk);
-	walk_flush(&walk);
-	if (walk.result < 0)
-		weir_keys_remove(keys, walk.owner);
-	return walk.result;
+	for (unsigned int i = 0; i < count; i++)
+		nb_spans += memories[i].pool != NULL ? memories[i].pool->nb_mem_chunks : 1;
+	spans = calloc(nb_spans, sizeof(*spans));
+	if (spans == NULL)
+		return weir_fail(ENOMEM, "out of memory");
+	nb_spans = 0;
+	for (unsigned int i = 0; i < count; i++)
+		nb_spans += spans_of(&memories[i], spans + nb_spans);
+	result = spans_add(keys, dev, owner, spans, nb_spans, access);
+	free(spans);
+	if (result < 0)
+		weir_keys_remove(keys, owner);
+	return result;
 }
 
 int

@@ -61,8 +61,10 @@ weir_keys_find(const struct weir_keys *keys, struct weir_sge *sge)
 /* The rest are control operations. */
 
 void weir_keys_init(struct weir_keys *keys, const struct weir_dev *dev);
-int weir_keys_add(struct weir_keys *keys, struct weir_dev *dev, const struct weir_memory *memory,
-		  uint32_t access);
+
+/* Registers them together, under the first one's owner. Pools count in whole pages. */
+int weir_keys_add(struct weir_keys *keys, struct weir_dev *dev, const struct weir_memory *memories,
+		  unsigned int count, uint32_t access);
 
 /* Covers the whole address space, by on-demand paging. */
 int weir_keys_add_all(struct weir_keys *keys, struct weir_dev *dev);

@@ -56,6 +56,8 @@ weir_poll(struct weir_poller *poller, struct weir_event *events, uint16_t max)
 	unsigned int nb_cqs = __atomic_load_n(&poller->nb_cqs, __ATOMIC_ACQUIRE);
 	unsigned int reaped = 0;
 
+	if (weir_check_unforked() < 0)
+		return 0;
 	if (unlikely(__atomic_load_n(&poller->pumps_control, __ATOMIC_RELAXED)))
 		weir_control_pump();
 	if (unlikely(!weir_mailbox_is_empty(&poller->mailbox)))

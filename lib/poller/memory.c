@@ -21,6 +21,8 @@ weir_alloc(struct weir_poller *poller, uint32_t length)
 	const struct weir_conf *conf = &home->conf;
 	struct rte_mbuf *message;
 
+	if (weir_check_unforked() < 0)
+		return NULL;
 	if (length > conf->send_memory || length > conf->frame_size * RTE_MBUF_MAX_NB_SEGS) {
 		weir_fail(EMSGSIZE,
 			  "a message of %u bytes exceeds send_memory=%" PRIu64
@@ -71,7 +73,7 @@ memory_add(struct weir_poller *home, const struct weir_memory *memory)
 	for (unsigned int i = 0; i < home->nb_cqs; i++) {
 		struct weir_port *port = home->ports[i];
 		int result =
-			port->removed ? 0 : weir_keys_add(&port->app_keys, port->dev, memory, 0);
+			port->removed ? 0 : weir_keys_add(&port->app_keys, port->dev, memory, 1, 0);
 
 		if (result < 0) {
 			memory_forget(home, app);
@@ -86,6 +88,8 @@ memory_register(struct weir_poller *poller, const struct weir_memory *memory)
 {
 	int result;
 
+	if (weir_check_unforked() < 0)
+		return -ECHILD;
 	if (memory->pool == NULL && (memory->addr == NULL || memory->length == 0))
 		return weir_fail(EINVAL, "there is no memory to register");
 	weir_control_lock();
@@ -110,8 +114,10 @@ int
 weir_mem_unregister(struct weir_poller *poller, const void *pool_or_addr)
 {
 	struct weir_app_memory *app;
-	int result = 0;
+	int result = weir_check_unforked();
 
+	if (result < 0)
+		return result;
 	weir_control_lock();
 	app = memory_find(poller->home, pool_or_addr);
 	if (app != NULL)

@@ -77,12 +77,13 @@ weir_poller_create(const char *options)
 	struct weir_poller *poller;
 	struct weir_conf conf;
 
-	if (weir_conf_init(&conf, options) < 0)
+	if (weir_check_unforked() < 0 || weir_conf_init(&conf, options) < 0)
 		return NULL;
 	if (rte_get_tsc_hz() == 0) {
 		weir_fail(ENODEV, "EAL is not running; call rte_eal_init() or weir_eal_init()");
 		return NULL;
 	}
+	weir_fork_watch();
 	poller = poller_alloc(conf.max_channels);
 	if (poller == NULL)
 		return NULL;
@@ -116,6 +117,8 @@ weir_poller_split(struct weir_poller *poller)
 {
 	struct weir_poller *second;
 
+	if (weir_check_unforked() < 0)
+		return NULL;
 	if (weir_poller_is_split(poller) || poller->nb_cqs > 0) {
 		weir_fail(EBUSY, "a poller can be split once, before it uses any device");
 		return NULL;
@@ -140,7 +143,7 @@ weir_poller_check_home(const struct weir_poller *poller)
 {
 	if (poller->home != poller)
 		return weir_fail(EINVAL, "this is the second poller of a pair; use the first");
-	return 0;
+	return weir_check_unforked();
 }
 
 /* Teardown bounds each of its own waits, so this ends. */
@@ -166,7 +169,7 @@ poller_release_handles(struct weir_poller *poller)
 void
 weir_poller_destroy(struct weir_poller *poller)
 {
-	if (poller == NULL || poller->home != poller)
+	if (poller == NULL || poller->home != poller || weir_check_unforked() < 0)
 		return;
 	poller_release_handles(poller);
 	weir_ports_close(poller);
@@ -192,7 +195,7 @@ weir_poller_get_u64(const struct weir_poller *poller, const char *key, uint64_t 
 	struct weir_poller_gauges gauges;
 
 	if (weir_poller_check_home(poller) < 0)
-		return -EINVAL;
+		return -rte_errno;
 	if (option != NULL && option->type != WEIR_OPTION_TEXT) {
 		*value = *(const uint64_t *)RTE_PTR_ADD(&poller->conf, option->offset);
 		return 0;

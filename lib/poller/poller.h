@@ -5,6 +5,7 @@
 
 #include <weir.h>
 
+#include "base/fork.h"
 #include "conf/options.h"
 #include "credit/budget.h"
 #include "mem/pool.h"
@@ -22,7 +23,8 @@
 struct weir_handle;
 
 struct weir_handle_ops {
-	void (*dev_removed)(struct weir_handle *handle);
+	/* Called for every port that is removed, the handle's own or not. */
+	void (*dev_removed)(struct weir_handle *handle, const struct weir_port *port);
 	/* May be repeated. The handle leaves the list at once, or after some turns. */
 	void (*release)(struct weir_handle *handle);
 };
@@ -74,8 +76,9 @@ struct weir_poller {
 	struct weir_pools pools;
 	char *scratch;
 	size_t scratch_size;
-	struct weir_port *ports[WEIR_PORTS_MAX]; /* As many as CQs. */
-	LIST_HEAD(, weir_app_memory) app_memory; /* Under the control lock. */
+	struct weir_port *ports[WEIR_PORTS_MAX];     /* As many as CQs. */
+	LIST_HEAD(, weir_app_memory) app_memory;     /* Under the control lock. */
+	LIST_HEAD(, weir_dev_defaults) dev_defaults; /* Likewise. */
 	struct budget budget __rte_cache_aligned;
 	struct weir_waiter_queue modest_waiters;
 	struct weir_waiter_queue large_waiters;
@@ -90,7 +93,7 @@ weir_poller_is_split(const struct weir_poller *poller)
 	return poller->home != poller->tx_poller;
 }
 
-/* Fails, with -EINVAL, for the second poller of a pair. */
+/* Fails with -EINVAL for the second poller of a pair, and as weir_check_unforked() does. */
 int weir_poller_check_home(const struct weir_poller *poller);
 
 /* From any thread: has the poller run "open" at the start of its next turn. */

@@ -2,7 +2,9 @@
 
 #include "poller/port.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/error.h"
 #include "credit/credit.h"
@@ -18,8 +20,7 @@ port_on_removal(struct weir_mail *mail)
 	struct weir_handle *handle;
 
 	LIST_FOREACH(handle, &port->poller->handles, link)
-		if (handle->port == port)
-			handle->ops->dev_removed(handle);
+		handle->ops->dev_removed(handle, port);
 }
 
 static void
@@ -29,6 +30,11 @@ port_on_event(struct weir_watcher *watcher, const struct weir_dev_event *event)
 
 	if (event->type != WEIR_DEV_REMOVED || port->removed)
 		return;
+	if (event->detail[0] != '\0')
+		memcpy(port->removal_reason, event->detail, sizeof(event->detail));
+	else
+		snprintf(port->removal_reason, sizeof(port->removal_reason),
+			 "the %s device was removed", port->driver->name);
 	__atomic_store_n(&port->removed, true, __ATOMIC_RELAXED);
 	weir_poller_post(port->poller, &port->removal, port_on_removal);
 }
@@ -45,18 +51,16 @@ port_register_memory(struct weir_port *port)
 	};
 	unsigned int own_count = RTE_DIM(own) - (pools->unpack == pools->receive);
 	const struct weir_app_memory *app;
-	int result = 0;
+	int result;
 
 	weir_keys_init(&port->own_keys, port->dev);
 	weir_keys_init(&port->app_keys, port->dev);
-	for (unsigned int i = 0; i < own_count && result == 0; i++)
-		result =
-			weir_keys_add(&port->own_keys, port->dev, &own[i], WEIR_ACCESS_LOCAL_WRITE);
+	result = weir_keys_add(&port->own_keys, port->dev, own, own_count, WEIR_ACCESS_LOCAL_WRITE);
 	if (result == 0 && poller->conf.on_demand)
 		result = weir_keys_add_all(&port->app_keys, port->dev);
 	LIST_FOREACH(app, &poller->app_memory, link)
 		if (result == 0)
-			result = weir_keys_add(&port->app_keys, port->dev, &app->memory, 0);
+			result = weir_keys_add(&port->app_keys, port->dev, &app->memory, 1, 0);
 	return result;
 }
 
@@ -96,8 +100,20 @@ poller_add_cq(struct weir_poller *poller, struct weir_cq *cq)
 	__atomic_store_n(&poller->nb_cqs, poller->nb_cqs + 1, __ATOMIC_RELEASE);
 }
 
-static struct weir_port *
-port_open(struct weir_poller *poller, const char *spec)
+static int
+port_check_new(const struct weir_port *port)
+{
+	const char *name = port->dev->name;
+
+	if (weir_port_find(port->poller, port->driver, name) == NULL)
+		return 0;
+	return weir_fail(EEXIST, "this poller has opened %s %s device%s%s already",
+			 name[0] != '\0' ? "the" : "a", port->driver->name,
+			 name[0] != '\0' ? " " : "", name);
+}
+
+struct weir_port *
+weir_port_open(struct weir_poller *poller, const char *spec)
 {
 	struct weir_port *port;
 
@@ -117,8 +133,8 @@ port_open(struct weir_poller *poller, const char *spec)
 	port->driver = port->dev->driver;
 	port->watcher.on_event = port_on_event;
 	port->dev->context = &port->watcher;
-	if (port_register_memory(port) < 0 || port_create_cqs(port) < 0 ||
-	    weir_control_watch(port->driver) < 0) {
+	if (port_check_new(port) < 0 || port_register_memory(port) < 0 ||
+	    port_create_cqs(port) < 0 || weir_control_watch(port->driver) < 0) {
 		port_free(port);
 		return NULL;
 	}
@@ -131,57 +147,25 @@ port_open(struct weir_poller *poller, const char *spec)
 	return port;
 }
 
-static struct weir_port *
-port_find(const struct weir_poller *poller, const struct weir_driver *driver)
+struct weir_port *
+weir_port_find(const struct weir_poller *poller, const struct weir_driver *driver, const char *name)
 {
 	unsigned int count = __atomic_load_n(&poller->nb_cqs, __ATOMIC_ACQUIRE);
 
-	for (unsigned int i = 0; i < count; i++)
-		if (poller->ports[i]->driver == driver &&
-		    !__atomic_load_n(&poller->ports[i]->removed, __ATOMIC_RELAXED))
-			return poller->ports[i];
+	for (unsigned int i = 0; i < count; i++) {
+		struct weir_port *port = poller->ports[i];
+
+		if (port->driver == driver && !__atomic_load_n(&port->removed, __ATOMIC_RELAXED) &&
+		    (name[0] == '\0' || strcmp(name, port->dev->name) == 0))
+			return port;
+	}
 	return NULL;
-}
-
-struct weir_port *
-weir_port_get(struct weir_poller *poller, const struct weir_driver *driver)
-{
-	struct weir_port *port;
-
-	if (weir_poller_check_home(poller) < 0)
-		return NULL;
-	port = port_find(poller, driver);
-	if (port != NULL)
-		return port;
-	weir_control_lock();
-	port = port_find(poller, driver);
-	if (port == NULL)
-		port = port_open(poller, driver->name);
-	weir_control_unlock();
-	return port;
-}
-
-int
-weir_poller_open_dev(struct weir_poller *poller, const char *spec)
-{
-	const struct weir_driver *driver = weir_driver_for_spec(spec);
-	int result = 0;
-
-	if (driver == NULL || weir_poller_check_home(poller) < 0)
-		return -EINVAL;
-	weir_control_lock();
-	if (port_find(poller, driver) != NULL)
-		result = weir_fail(EEXIST, "this poller has opened a %s device already",
-				   driver->name);
-	else if (port_open(poller, spec) == NULL)
-		result = -rte_errno;
-	weir_control_unlock();
-	return result;
 }
 
 void
 weir_ports_close(struct weir_poller *poller)
 {
+	struct weir_dev_defaults *defaults;
 	struct weir_app_memory *app;
 
 	weir_control_lock();
@@ -193,5 +177,9 @@ weir_ports_close(struct weir_poller *poller)
 	while ((app = LIST_FIRST(&poller->app_memory)) != NULL) {
 		LIST_REMOVE(app, link);
 		free(app);
+	}
+	while ((defaults = LIST_FIRST(&poller->dev_defaults)) != NULL) {
+		LIST_REMOVE(defaults, link);
+		free(defaults);
 	}
 }

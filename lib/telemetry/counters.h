@@ -16,6 +16,7 @@
 	X(name, "The name option, or else the address.")					\
 	X(peer, "The address connected to, or the device's account of who connected.")		\
 	X(driver, "The driver that carries the channel.")					\
+	X(device, "The device that carries it, where the driver has several; else empty.")	\
 	X(greeting, "The connector's greeting option.")						\
 	X(state, "requested, connecting, open, ending or closed.")
 

@@ -8,6 +8,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#include <rte_memory.h>
+
+#include <weir.h>
+
 #include "base/text.h"
 #include "sim/sim.h"
 
@@ -25,6 +29,16 @@ static const struct target targets[] = {
 	 "sim://test-%u"},
 	{"shm", "shm", "shm://test-%u"},
 	{"tcp", "tcp", "tcp://127.%2$u.%3$u.%4$u:%1$u"},
+};
+
+/* These run only when they are named. The address is in the variable, as test/vm/run sets it. */
+static const struct rdma_target {
+	struct target target;
+	const char *host_variable;
+} rdma_targets[] = {
+	{{"rxe", "verbs,device=rxe0", "verbs://%s:%u"}, "RXE_ADDR"},
+	{{"rxe-bare", "verbs,device=rxe0,imm=off,max_inline=0", "verbs://%s:%u"}, "RXE_ADDR"},
+	{{"siw", "verbs,device=siw0", "verbs://%s:%u"}, "SIW_ADDR"},
 };
 
 const struct target *target;
@@ -50,6 +64,9 @@ first_named(const char *names)
 	for (size_t i = 0; i < RTE_DIM(targets); i++)
 		if (weir_text_is(names, strcspn(names, ","), targets[i].name))
 			return &targets[i];
+	for (size_t i = 0; i < RTE_DIM(rdma_targets); i++)
+		if (weir_text_is(names, strcspn(names, ","), rdma_targets[i].target.name))
+			return &rdma_targets[i].target;
 	return NULL;
 }
 
@@ -77,9 +94,42 @@ target_selection_is_valid(void)
 		return true;
 	for (size_t i = 0; i < RTE_DIM(targets); i++)
 		weir_text_list_add(known, sizeof(known), targets[i].name);
+	for (size_t i = 0; i < RTE_DIM(rdma_targets); i++)
+		weir_text_list_add(known, sizeof(known), rdma_targets[i].target.name);
 	fprintf(stderr, SELECTION ": '%.*s' is none of %s\n", (int)strcspn(names, ","), names,
 		known);
 	return false;
+}
+
+static bool
+target_is_rdma(void)
+{
+	return strcmp(target_driver(target), "verbs") == 0;
+}
+
+/* librdmacm keeps the descriptors that it opens at its first use. They are no leak of ours. */
+static void
+warm_up_rdma(void)
+{
+	static bool warm;
+	struct weir_dev *dev;
+
+	if (warm)
+		return;
+	warm = true;
+	dev = weir_dev_open(target->spec, SOCKET_ID_ANY);
+	cr_assert_not_null(dev, "%s", weir_last_error());
+	dev->driver->close(dev);
+}
+
+const char *
+target_host(void)
+{
+	const char *variable = container_of(target, struct rdma_target, target)->host_variable;
+	const char *host = getenv(variable);
+
+	cr_assert_not_null(host, "$%s is not set; use test/vm/run", variable);
+	return host;
 }
 
 void
@@ -87,6 +137,8 @@ target_enter(const struct target *next)
 {
 	target = next;
 	weir_clock_override = target_is_sim() ? weir_sim_clock : NULL;
+	if (target_is_rdma())
+		warm_up_rdma();
 }
 
 const char *
@@ -111,8 +163,11 @@ target_fresh_uri(void)
 	struct uri uri;
 
 	/* All of 127/8 is loopback, so test programs that run at once can have an address each. */
-	snprintf(uri.text, sizeof(uri.text), target->uri, serial++, (pid >> 16) + 1,
-		 (pid >> 8) & 255, pid & 255);
+	if (!target_is_rdma())
+		snprintf(uri.text, sizeof(uri.text), target->uri, serial++, (pid >> 16) + 1,
+			 (pid >> 8) & 255, pid & 255);
+	else
+		snprintf(uri.text, sizeof(uri.text), target->uri, target_host(), serial++);
 	return uri;
 }
 

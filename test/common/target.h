@@ -42,6 +42,9 @@ void target_enter(const struct target *next);
 const char *target_driver(const struct target *of);
 bool target_is_sim(void);
 
+/* The IP address of an RDMA target's device. */
+const char *target_host(void);
+
 /* An address that this process has not used. */
 struct uri target_fresh_uri(void);
 

@@ -68,7 +68,7 @@ DRIVER_TEST(remote, callers_own_memory_is_reached_up_to_its_last_byte)
 	pair.b->driver->dereg_mr(mr);
 }
 
-DRIVER_TEST(remote, write_with_immediate_uses_a_receive_or_is_refused)
+DRIVER_TEST(remote, write_with_immediate_uses_a_receive_and_completes_once)
 {
 	struct pair pair = pair_default();
 
@@ -79,20 +79,73 @@ DRIVER_TEST(remote, write_with_immediate_uses_a_receive_or_is_refused)
 
 		wr.flags |= WEIR_WR_IMM;
 		wr.imm = rte_cpu_to_be_32(length + 1);
-		if (!has_cap(pair.a, WEIR_CAP_IMM)) {
-			end_expect_refusal(pair.a, wr, EINVAL);
-			continue;
-		}
 		pattern_fill(sge.addr, length, length, 0);
 		end_recv(pair.b, 2, 0, 64);
 		end_post(pair.a, wr);
 		wc = inbox_expect(&pair.b->recvs, 2, WEIR_STATUS_OK);
-		CHECK(wc.opcode == WEIR_OP_RECV_WRITE && wc.flags == WEIR_WR_IMM);
-		CHECK(wc.imm == wr.imm && wc.length == length);
+		if (has_cap(pair.a, WEIR_CAP_IMM)) {
+			CHECK(wc.opcode == WEIR_OP_RECV_WRITE && wc.flags == WEIR_WR_IMM);
+			CHECK(wc.imm == wr.imm && wc.length == length);
+		} else {
+			CHECK(wc.opcode == WEIR_OP_RECV && wc.length == sizeof(wr.imm));
+			CHECK_EQ(memcmp(pair.b->memory, &wr.imm, sizeof(wr.imm)), 0);
+			memset(pair.b->memory, 0, sizeof(wr.imm));
+		}
 		CHECK(is_all_zero(pair.b->memory, 64));
 		CHECK(pattern_matches(pair.b->memory + 64, length, length, 0));
-		inbox_expect(&pair.a->sends, 1, WEIR_STATUS_OK);
+		CHECK_EQ(inbox_expect(&pair.a->sends, 1, WEIR_STATUS_OK).opcode, WEIR_OP_WRITE);
 	}
+	fence(pair.a, pair.b);
+}
+
+static void
+fill_with_immediates(struct weir_send_wr *wrs, uint32_t count, uint32_t first_id)
+{
+	for (uint32_t i = 0; i < count; i++)
+		wrs[i] = (struct weir_send_wr){
+			.id = first_id + i,
+			.opcode = WEIR_OP_WRITE,
+			.flags = WEIR_WR_IMM | WEIR_WR_SIGNAL,
+			.imm = first_id + i,
+		};
+}
+
+/* The depth is odd, so that the last slot is too little for a pair. */
+DRIVER_TEST(remote, writes_with_immediates_give_back_exactly_the_slots_that_they_took)
+{
+	const uint32_t depth = 13;
+	struct pair pair = pair_open((struct end_conf){.depth = depth});
+	const uint32_t fit = has_cap(pair.a, WEIR_CAP_IMM) ? depth : depth / 2;
+	const uint32_t *words = (const uint32_t *)pair.b->memory;
+	struct weir_send_wr wrs[20];
+
+	for (uint32_t first = 0; first < 10 * fit; first += fit) {
+		end_recv_many(pair.b, fit, sizeof(*words));
+		fill_with_immediates(wrs, RTE_DIM(wrs), first);
+		CHECK_EQ(pair.a->qp->post_send(pair.a->qp, wrs, RTE_DIM(wrs)), fit);
+		CHECK_EQ(rte_errno, EAGAIN);
+		memset(wrs, 0, sizeof(wrs));
+		for (uint32_t i = 0; i < fit; i++) {
+			struct weir_wc wc = inbox_expect(&pair.b->recvs, i, WEIR_STATUS_OK);
+
+			CHECK_EQ(has_cap(pair.a, WEIR_CAP_IMM) ? wc.imm : words[i], first + i);
+			inbox_expect(&pair.a->sends, first + i, WEIR_STATUS_OK);
+		}
+	}
+	fence(pair.a, pair.b);
+}
+
+DRIVER_TEST(remote, writes_with_immediates_flush_once_each)
+{
+	struct pair pair = pair_default();
+	struct weir_send_wr wrs[3];
+
+	fill_with_immediates(wrs, RTE_DIM(wrs), 0);
+	pair.a->driver->disconnect(pair.a->qp);
+	CHECK_EQ(pair.a->qp->post_send(pair.a->qp, wrs, RTE_DIM(wrs)), RTE_DIM(wrs));
+	end_send(pair.a, RTE_DIM(wrs), 0, 1);
+	for (uint32_t id = 0; id <= RTE_DIM(wrs); id++)
+		inbox_expect(&pair.a->sends, id, WEIR_STATUS_FLUSHED);
 }
 
 DRIVER_TEST(remote, write_gathers_and_read_sees_it)

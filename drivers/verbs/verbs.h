@@ -1,0 +1,241 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef WEIR_VERBS_H
+#define WEIR_VERBS_H
+
+/*
+ * The verbs driver. A device is one port of an adapter, with a context and a
+ * protection domain of its own. QPs are ours and not rdma_cm's, so that one can take
+ * receives before it connects, and outlive an attempt that found nobody.
+ *
+ * Each of a QP's two queues belongs to the thread of its CQ. Control operations
+ * reach those threads by mail, and a QP's memory is freed after both let go.
+ */
+
+#include <infiniband/verbs.h>
+
+#include "base/error.h"
+#include "cm.h"
+#include "common/events.h"
+#include "common/inet.h"
+
+#define VERBS_SGES_MAX 16
+#define VERBS_QUEUES_MAX (1 << 17) /* On one CQ. */
+
+struct verbs_conf {
+	char device[WEIR_TEXT_SIZE];
+	char gid_index[WEIR_TEXT_SIZE];
+	uint64_t traffic_class;
+	uint64_t ack_timeout;
+	uint64_t retry_count;
+	uint64_t imm;
+	uint64_t paging;
+	uint64_t max_inline;
+	uint64_t max_sges;
+	uint64_t max_send_depth;
+	uint64_t max_recv_depth;
+	uint64_t max_cq_depth;
+};
+
+struct verbs_dev {
+	struct weir_dev dev;
+	struct verbs_conf conf;
+	struct ibv_context *context;
+	struct ibv_pd *pd;
+	struct ibv_cq *spacer; /* See device_allow_for_siw(). */
+	uint8_t port;
+	bool is_iwarp;
+	bool removed;
+	uint8_t max_read_depth;
+	uint16_t max_read_sges;
+	uint32_t signal_from;	   /* Requests of this length are always signalled. */
+	union inet_address source; /* From gid_index; else its family is 0. */
+	int logged_gid;
+	struct hub_watch async;
+	struct hub_event removal;
+	LIST_HEAD(, verbs_qp) qps;
+	LIST_ENTRY(verbs_dev) link;
+};
+
+struct verbs_cq {
+	struct weir_cq cq;
+	struct ibv_cq *ibv;
+	struct verbs_queue **queues; /* By handle. Written by control operations. */
+	struct weir_mailbox mailbox;
+	TAILQ_HEAD(, verbs_queue) halted;
+	uint32_t next_handle;
+};
+
+/* In a slot's flags, beside WEIR_WR_SIGNAL: the WRITE of a pair, which its SEND speaks for. */
+#define VERBS_SLOT_LEADS (1u << 7)
+
+struct verbs_slot {
+	uint64_t id;
+	uint32_t length;
+	uint8_t opcode;
+	uint8_t flags;
+};
+
+/* The device knows a request by its queue's handle and the count "posted" before it. */
+struct verbs_queue {
+	struct verbs_slot *slots;
+	uint32_t mask;
+	uint32_t handle;
+	uint32_t posted;
+	uint32_t completed;
+	uint8_t carried;   /* The status of a pair's failed WRITE. */
+	bool after_read;   /* The latest request is a READ. */
+	bool halted;	   /* The QP is in the error state, and the queue on its CQ's list. */
+	bool abandoned;	   /* The device is no longer asked to flush it. */
+	uint64_t flush_at; /* When to abandon it; 0 until it is next seen waiting. */
+	struct verbs_qp *qp;
+	struct verbs_cq *cq;
+	TAILQ_ENTRY(verbs_queue) link;
+	struct weir_mail halt;
+	struct weir_mail detach;
+} __rte_cache_aligned;
+
+enum verbs_state {
+	VERBS_IDLE,
+	VERBS_CONNECTING,
+	VERBS_ACCEPTING,
+	VERBS_UP,
+	VERBS_DOWN,
+};
+
+struct verbs_qp {
+	struct weir_qp qp;
+	struct ibv_qp *ibv;
+	struct weir_mr *words; /* One for each send slot, where pairs cannot go inline. */
+	bool may_send;
+	uint32_t mtu;	/* In bytes, once connected; 0 where the transport segments by itself. */
+	int post_error; /* Why the device refused a valid request. Set by either queue. */
+	struct verbs_queue sq;
+	struct verbs_queue rq;
+
+	/* The control side's. */
+	struct hub_object object;
+	LIST_ENTRY(verbs_qp) link;
+	enum verbs_state state;
+	struct verbs_endpoint endpoint;
+	struct weir_conn_param param;
+	struct hub_event outcome;
+	struct hub_event ending;
+};
+
+extern struct weir_driver verbs_driver;
+extern struct hub verbs_hub;
+
+static inline struct verbs_dev *
+verbs_dev_of(struct weir_dev *dev)
+{
+	return container_of(dev, struct verbs_dev, dev);
+}
+
+static inline struct verbs_cq *
+verbs_cq_of(struct weir_cq *cq)
+{
+	return container_of(cq, struct verbs_cq, cq);
+}
+
+static inline struct verbs_qp *
+verbs_qp_of(struct weir_qp *qp)
+{
+	return container_of(qp, struct verbs_qp, qp);
+}
+
+/* device.c */
+
+struct weir_dev *verbs_open(const void *conf, int socket_id);
+void verbs_close(struct weir_dev *dev);
+
+/* Fails, with the remedy, on a machine that has no RDMA device. */
+int verbs_check_present(void);
+
+/* Writes ADAPTER:PORT. */
+void verbs_name_port(char name[WEIR_DEV_NAME_SIZE], struct ibv_context *context, uint8_t port);
+
+/* async.c */
+
+int verbs_async_open(struct verbs_dev *dev);
+void verbs_async_close(struct verbs_dev *dev);
+
+/* Every open device on that adapter gets WEIR_DEV_REMOVED. */
+void verbs_adapter_removed(struct ibv_context *context);
+
+/* route.c */
+
+int verbs_route(const char *address, bool listening, char device[WEIR_DEV_NAME_SIZE]);
+
+/* The two ends of a connection from this device to "address". */
+int verbs_find_path(const struct verbs_dev *dev, const char *address, union inet_address *source,
+		    union inet_address *peer);
+
+/* Sets dev->source from the option gid_index. */
+int verbs_apply_gid_index(struct verbs_dev *dev);
+
+/* Logs the GID that a connection uses, unless it is the same as last time. */
+void verbs_log_gid(struct verbs_dev *dev, uint8_t index);
+
+/* memory.c */
+
+struct weir_mr *verbs_reg_mr(struct weir_dev *dev, void *addr, size_t length, uint32_t access);
+void verbs_dereg_mr(struct weir_mr *mr);
+
+/* What to add to the message when the kernel refuses memory with "error". */
+const char *verbs_memory_remedy(int error);
+
+/* cq.c */
+
+struct weir_cq *verbs_create_cq(struct weir_dev *dev, uint32_t depth);
+void verbs_destroy_cq(struct weir_cq *cq);
+
+/* Control operations. An attached queue holds a reference to its QP. */
+int verbs_queue_attach(struct verbs_queue *queue, struct verbs_qp *qp, struct weir_cq *cq,
+		       uint32_t depth);
+void verbs_queue_halt(struct verbs_queue *queue);
+void verbs_queue_detach(struct verbs_queue *queue);
+
+/* qp.c */
+
+struct weir_qp *verbs_create_qp(struct weir_dev *dev, const struct weir_qp_conf *conf);
+void verbs_destroy_qp(struct weir_qp *qp);
+
+/* Lowers the device's inline size, which no query tells, to what it grants. */
+int verbs_probe_inline(struct verbs_dev *dev);
+
+/* Puts the QP in the error state and VERBS_DOWN, so that both queues flush. */
+void verbs_qp_halt(struct verbs_qp *qp);
+
+/* post.c */
+
+uint16_t verbs_post_send(struct weir_qp *qp, const struct weir_send_wr *wrs, uint16_t count);
+uint16_t verbs_post_recv(struct weir_qp *qp, const struct weir_recv_wr *wrs, uint16_t count);
+
+/* connect.c */
+
+void verbs_connect(struct weir_qp *qp, const char *address, const struct weir_conn_param *param);
+void verbs_accept(struct weir_qp *qp, struct weir_request *request,
+		  const struct weir_conn_param *param);
+void verbs_disconnect(struct weir_qp *qp);
+
+/* Halts the QP, and gives its owner the event that suits its state, if any. */
+__rte_format_printf(3, 4) void verbs_qp_end(struct verbs_qp *qp, enum weir_status status,
+					    const char *format, ...);
+
+/* transition.c */
+
+/* Takes the QP to ready-to-send, with a path MTU of at most "*mtu", which it lowers. */
+int verbs_qp_make_ready(struct verbs_qp *qp, enum ibv_mtu *mtu);
+
+/* listen.c */
+
+struct weir_dev_listener *verbs_listen(struct weir_dev *dev, const char *address,
+				       const struct weir_listen_param *param);
+void verbs_unlisten(struct weir_dev_listener *listener);
+void verbs_reject(struct weir_request *request, const struct weir_private *private);
+
+/* Frees the request. Returns whether it still stood; then "to" has taken over its ID. */
+bool verbs_request_take(struct weir_request *request, struct verbs_endpoint *to);
+
+#endif /* WEIR_VERBS_H */

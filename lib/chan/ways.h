@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef WEIR_WAYS_H
+#define WEIR_WAYS_H
+
+/*
+ * The two ways to an "rdma://" address. A host with no RDMA answers an RDMA request with
+ * silence, so a connector that has both asks by the fallback first, saying that it could
+ * do better. A listener that has both turns that away and names its RDMA port. After a
+ * failure by one way the other is tried, until connect_timeout.
+ */
+
+#include "chan/wire.h"
+#include "poller/poller.h"
+
+struct chan_ways {
+	struct weir_port *preferred; /* Both are NULL unless the connector has both. */
+	struct weir_port *fallback;
+	bool switching; /* The teardown under way leads to the other way. */
+	bool given_up;
+	bool refused;	     /* An attempt found nobody listening. */
+	uint16_t named_port; /* By the listener; 0 until it has. */
+	uint8_t checks;	     /* Of the handshake's timer, during this attempt. */
+	int fallback_error;
+	char fallback_failure[WEIR_DETAIL_MAX];
+	char preferred_failure[WEIR_DETAIL_MAX];
+};
+
+/* Opens the ports that connecting to a checked address may need, and returns the first. */
+struct weir_port *chan_ways_open(struct chan_ways *ways, struct weir_poller *poller,
+				 const char *uri, bool may_fall_back);
+
+/* What the current attempt says, and where it goes. */
+enum wire_code chan_request_code(const struct weir_chan *chan);
+const char *chan_address(const struct weir_chan *chan, char address[WEIR_ADDRESS_MAX]);
+
+/* Returns false if the channel did not ask for one, or the text is no port. */
+bool chan_take_redirection(struct weir_chan *chan, const char *text);
+
+/* Ends an attempt that has had its share of connect_timeout. */
+void chan_check_way(struct weir_chan *chan);
+
+bool chan_has_another_way(const struct weir_chan *chan);
+
+/* Once the failed attempt's QP is gone. */
+void chan_take_another_way(struct weir_chan *chan);
+
+void chan_log_way(const struct weir_chan *chan);
+
+#endif /* WEIR_WAYS_H */
