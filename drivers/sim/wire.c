@@ -101,7 +101,7 @@ static enum weir_status
 refuse_arrival(struct sim_qp *peer, enum weir_status status)
 {
 	sim_complete_recv(peer, (struct sim_cqe){.wc.status = status});
-	return status == WEIR_STATUS_LENGTH ? status : WEIR_STATUS_REMOTE_ACCESS;
+	return WEIR_STATUS_LENGTH;
 }
 
 static enum weir_status
@@ -173,20 +173,24 @@ fail_current(struct sim_qp *qp, enum weir_status status)
 	sim_qp_fail(qp);
 }
 
+/* Without acknowledgements it is as on siw: the sender sees only that the peer hung up. */
 static void
 take_refusal(struct sim_qp *qp, const struct sim_send *send, enum weir_status verdict)
 {
 	bool acked = qp->base.dev->caps.flags & WEIR_CAP_ACKED;
 
 	if (!acked || verdict != WEIR_STATUS_RNR)
-		sim_qp_fault(qp->peer, verdict, "");
+		sim_qp_fault(qp->peer,
+			     acked || verdict == WEIR_STATUS_REMOTE_ACCESS ? verdict
+									   : WEIR_STATUS_BROKEN,
+			     "");
 	if (acked) {
 		fail_current(qp, verdict);
 		return;
 	}
 	if (send->wr.opcode != WEIR_OP_READ)
 		complete_current(qp, WEIR_STATUS_OK);
-	sim_qp_fault(qp, verdict, "");
+	sim_qp_fault(qp, WEIR_STATUS_OK, "");
 }
 
 static bool
@@ -255,7 +259,9 @@ execute_next(struct sim_qp *qp)
 		fail_current(qp, send->doom);
 	} else if (!local_buffers_allowed(qp, send)) {
 		sim.stats.access_errors++;
-		fail_current(qp, WEIR_STATUS_LOCAL_ACCESS);
+		fail_current(qp, qp->base.dev->caps.flags & WEIR_CAP_ACKED
+					 ? WEIR_STATUS_LOCAL_ACCESS
+					 : WEIR_STATUS_BROKEN);
 	} else if (!peer_answers(qp)) {
 		wait_for_answer(qp, send);
 	} else {

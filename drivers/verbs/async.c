@@ -88,7 +88,7 @@ async_take(struct verbs_dev *dev, const struct ibv_async_event *event)
 {
 	switch (event->event_type) {
 	case IBV_EVENT_QP_FATAL:
-		qp_fault(event, WEIR_STATUS_FATAL);
+		qp_fault(event, dev->is_iwarp ? WEIR_STATUS_BROKEN : WEIR_STATUS_FATAL);
 		break;
 	case IBV_EVENT_QP_REQ_ERR:
 		qp_fault(event, WEIR_STATUS_PROTOCOL);

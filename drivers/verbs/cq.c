@@ -48,12 +48,15 @@ status_of(const struct verbs_queue *queue, enum ibv_wc_status status)
 		return WEIR_STATUS_RNR;
 	case IBV_WC_LOC_LEN_ERR:
 	case IBV_WC_REM_INV_REQ_ERR:
+	case IBV_WC_REM_OP_ERR: /* rxe's word for a receive that is too short. */
 		return WEIR_STATUS_LENGTH;
+	case IBV_WC_LOC_QP_OP_ERR: /* siw's for any failure to send, a reset included. */
+		return verbs_dev_of(queue->cq->cq.dev)->is_iwarp ? WEIR_STATUS_BROKEN
+								 : WEIR_STATUS_FATAL;
 	case IBV_WC_LOC_PROT_ERR:
 		return WEIR_STATUS_LOCAL_ACCESS;
 	case IBV_WC_LOC_ACCESS_ERR:
 	case IBV_WC_REM_ACCESS_ERR:
-	case IBV_WC_REM_OP_ERR:
 		return WEIR_STATUS_REMOTE_ACCESS;
 	case IBV_WC_RETRY_EXC_ERR:
 		return queue_holds_large_packets(queue) ? WEIR_STATUS_LARGE_LOST

@@ -199,13 +199,14 @@ weir_status_text(enum weir_status status)
 		[WEIR_STATUS_OK] = "success",
 		[WEIR_STATUS_FLUSHED] = "the connection ended",
 		[WEIR_STATUS_RNR] = "a frame found no receive posted (RNR)",
-		[WEIR_STATUS_LENGTH] = "a frame was longer than its receive buffer",
+		[WEIR_STATUS_LENGTH] = "a frame did not fit its receive buffer",
 		[WEIR_STATUS_LOCAL_ACCESS] = "a local buffer is not registered",
 		[WEIR_STATUS_REMOTE_ACCESS] = "a remote key, range or right was refused",
 		[WEIR_STATUS_PEER_LOST] = "the peer is gone",
 		[WEIR_STATUS_LARGE_LOST] = ("the peer is gone, or the path drops large packets; "
 					    "check the MTU of every hop"),
 		[WEIR_STATUS_PORT_DOWN] = "the device's port went down",
+		[WEIR_STATUS_BROKEN] = "the connection broke",
 		[WEIR_STATUS_PROTOCOL] = "the peer's device sent malformed data",
 		[WEIR_STATUS_FATAL] = "the device failed",
 	};

@@ -79,12 +79,13 @@ enum weir_status {
 	WEIR_STATUS_OK,
 	WEIR_STATUS_FLUSHED,	   /* The QP had failed or was disconnected. */
 	WEIR_STATUS_RNR,	   /* A SEND or an immediate found no receive. */
-	WEIR_STATUS_LENGTH,	   /* A SEND was longer than its receive. */
+	WEIR_STATUS_LENGTH,	   /* A SEND did not fit the receive that it found. */
 	WEIR_STATUS_LOCAL_ACCESS,  /* A local buffer was not registered. */
 	WEIR_STATUS_REMOTE_ACCESS, /* A bad remote key, range or right. */
 	WEIR_STATUS_PEER_LOST,	   /* Retries ran out, or the peer's process is gone. */
 	WEIR_STATUS_LARGE_LOST,	   /* The same, with packets that the path may be too small for. */
 	WEIR_STATUS_PORT_DOWN,
+	WEIR_STATUS_BROKEN,   /* The device gave the connection up, and cannot say why. */
 	WEIR_STATUS_PROTOCOL, /* The peer's device sent nonsense. */
 	WEIR_STATUS_FATAL,    /* Anything else, such as a CQ overrun. */
 	WEIR_STATUS_COUNT,
@@ -115,7 +116,7 @@ struct weir_wc {
 #define WEIR_CAP_ON_DEMAND (1u << 1)  /* WEIR_ACCESS_ON_DEMAND. */
 #define WEIR_CAP_ANY_MEMORY (1u << 2) /* Local buffers need no key. */
 #define WEIR_CAP_ACKED (1u << 3)      /* A send completes only with the peer device's verdict. */
-#define WEIR_CAP_CAUSES (1u << 4) /* Without ACKED, DISCONNECTED tells both ends that verdict. */
+#define WEIR_CAP_CAUSES (1u << 4)     /* If not, DISCONNECTED at least tells both ends of it. */
 
 struct weir_caps {
 	uint32_t flags;

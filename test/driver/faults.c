@@ -15,7 +15,16 @@ expect_failure(struct wc_inbox *inbox, uint64_t id)
 	CHECK(wc.status != WEIR_STATUS_OK);
 }
 
-/* The verdict comes in the completion, or else in an event at both ends. */
+static void
+expect_disconnected(struct end *end, enum weir_status cause)
+{
+	enum weir_status status = end_expect_event(end, WEIR_DEV_DISCONNECTED).status;
+
+	if (has_cap(end, WEIR_CAP_CAUSES))
+		CHECK_EQ(status, cause);
+}
+
+/* The verdict comes in the completion, or else the connection ends at both ends. */
 static void
 expect_verdict(struct pair pair, struct weir_send_wr wr, enum weir_status cause)
 {
@@ -28,8 +37,8 @@ expect_verdict(struct pair pair, struct weir_send_wr wr, enum weir_status cause)
 			expect_failure(&pair.a->sends, wr.id);
 		else
 			CHECK_EQ(inbox_take(&pair.a->sends).id, wr.id);
-		CHECK_EQ(end_expect_event(pair.a, WEIR_DEV_DISCONNECTED).status, cause);
-		CHECK_EQ(end_expect_event(pair.b, WEIR_DEV_DISCONNECTED).status, cause);
+		expect_disconnected(pair.a, cause);
+		expect_disconnected(pair.b, cause);
 	}
 	inbox_expect(&pair.a->recvs, 1, WEIR_STATUS_FLUSHED);
 	end_send(pair.a, 2, 0, 1);

@@ -227,7 +227,9 @@ DRIVER_TEST(send, unregistered_memory_works_only_where_the_device_says_so)
 		expect_arrival(pair.b, 1, 0, sizeof(bytes), 5);
 		inbox_expect(&pair.a->sends, 2, WEIR_STATUS_OK);
 	} else {
-		inbox_expect(&pair.a->sends, 2, WEIR_STATUS_LOCAL_ACCESS);
+		inbox_expect(&pair.a->sends, 2,
+			     has_cap(pair.a, WEIR_CAP_ACKED) ? WEIR_STATUS_LOCAL_ACCESS
+							     : WEIR_STATUS_BROKEN);
 		CHECK(is_all_zero(pair.b->memory, sizeof(bytes)));
 	}
 }
