@@ -307,6 +307,16 @@ acceptor_reply(struct verbs_qp *qp)
 	return 0;
 }
 
+/* The kernel forgets a request as its connector gives up, a little before we hear of that. */
+static bool
+is_withdrawn(const struct verbs_qp *qp)
+{
+	struct ibv_qp_attr attr = {.qp_state = IBV_QPS_INIT};
+	int mask;
+
+	return rte_errno == ECONNRESET || rdma_init_qp_attr(qp->endpoint.id, &attr, &mask) != 0;
+}
+
 void
 verbs_accept(struct weir_qp *base, struct weir_request *request,
 	     const struct weir_conn_param *param)
@@ -322,7 +332,8 @@ verbs_accept(struct weir_qp *base, struct weir_request *request,
 	if (!verbs_request_take(request, &qp->endpoint))
 		verbs_qp_end(qp, WEIR_STATUS_OK, "it had given up");
 	else if (acceptor_reply(qp) < 0)
-		verbs_qp_end(qp, WEIR_STATUS_FATAL, "%s", weir_last_error());
+		verbs_qp_end(qp, is_withdrawn(qp) ? WEIR_STATUS_OK : WEIR_STATUS_FATAL, "%s",
+			     weir_last_error());
 }
 
 /* Where there is nothing yet to disconnect, destroying the ID tells the peer. */

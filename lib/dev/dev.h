@@ -83,11 +83,11 @@ enum weir_status {
 	WEIR_STATUS_LOCAL_ACCESS,  /* A local buffer was not registered. */
 	WEIR_STATUS_REMOTE_ACCESS, /* A bad remote key, range or right. */
 	WEIR_STATUS_PEER_LOST,	   /* Retries ran out, or the peer's process is gone. */
-	WEIR_STATUS_LARGE_LOST,	   /* The same, with packets that the path may be too small for. */
+	WEIR_STATUS_PROTOCOL,	   /* The peer's device sent nonsense. */
+	WEIR_STATUS_FATAL,	   /* Anything else, such as a CQ overrun. */
+	WEIR_STATUS_LARGE_LOST,	   /* PEER_LOST, with packets that the path may be too small for. */
 	WEIR_STATUS_PORT_DOWN,
-	WEIR_STATUS_BROKEN,   /* The device gave the connection up, and cannot say why. */
-	WEIR_STATUS_PROTOCOL, /* The peer's device sent nonsense. */
-	WEIR_STATUS_FATAL,    /* Anything else, such as a CQ overrun. */
+	WEIR_STATUS_BROKEN, /* The device gave the connection up, and cannot say why. */
 	WEIR_STATUS_COUNT,
 };
 
