@@ -14,6 +14,7 @@ vm-shell:
 test-vm:
 	@config/packages install build test vm
 	@$(MAKE) test-vm-rig
+	@$(MAKE) test-vm-e2e
 
 test-vm-rig:
 	@$(VM_PYTEST) test/vm/test_rig.py
