@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The peers, each run through its makers' own tool."""
 
+import json
 import re
 import time
 from dataclasses import dataclass
@@ -8,11 +9,15 @@ from pathlib import Path
 
 from host import Host, free_hugepages
 from process import Process
+from veth import SERVER_ADDRESS, Veth, tcp_listening
 
 UCX_PORT = 13337
 MEMIF_SOCKET = "bench-memif"  # Abstract, and so private to the network namespace.
 MEMIF_RUN_S = 0.3
 TESTPMD_MEMORY_MB = 256
+SOCKPERF_PORT = 11111
+IPERF_PORT = 5201
+VETH_RUN_S = 1  # The least that sockperf and iperf3 take.
 
 
 def read_ucx_result(output: str) -> dict[str, float]:
@@ -21,8 +26,8 @@ def read_ucx_result(output: str) -> dict[str, float]:
     return dict(zip(names, map(float, values), strict=True))
 
 
-def _tcp_listening(port: int) -> bool:
-    return f":{port:04X} 00000000:0000 0A" in Path("/proc/net/tcp").read_text()
+def _ucx_listening() -> bool:
+    return tcp_listening(Path("/proc/net/tcp").read_text(), UCX_PORT)
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ class Ucx:
 
     def measure(self) -> float:
         with Process(self._command(self.host.server_cpu)) as server:
-            server.wait_until(lambda: _tcp_listening(UCX_PORT), "it listened")
+            server.wait_until(_ucx_listening, "it listened")
             connect = self._command(self.host.client_cpu, "127.0.0.1", "-f", "-v", *self._work())
             with Process(connect) as client:
                 output = client.finish()
@@ -127,3 +132,81 @@ class Memif:
                 "--vdev", self._vdev(f"role={role}", f"socket={MEMIF_SOCKET}"), "--",
                 "-i", "--auto-start", "--disable-link-check", "--total-num-mbufs=8192",
                 f"--forward-mode={mode}", *self._work()]
+
+
+def read_sockperf_figure(output: str, test: str) -> float:
+    """Read the median nanoseconds one way of "pp", or the messages a second of "tp"."""
+    pattern, scale = {"pp": (r"percentile 50\.000 = +([\d.]+)", 1000),
+                      "tp": (r"Message Rate is (\d+) ", 1)}[test]
+    found = re.search(pattern, output)
+    if found is None:
+        raise ValueError("it has no summary")
+    return scale * float(found[1])
+
+
+def _pinned(cpu: int, *command: str) -> list[str]:
+    return ["taskset", "-c", str(cpu), *command]
+
+
+@dataclass(frozen=True)
+class Sockperf:
+    """A sockperf client and its server, on TCP over veth."""
+
+    host: Host
+    veth: Veth
+    test: str
+    size: int
+    options: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return " ".join(["sockperf", *self._work(), "--tcp", *self.options])
+
+    def measure(self) -> float:
+        both = ["--tcp", "-i", SERVER_ADDRESS, "-p", str(SOCKPERF_PORT), *self.options]
+        serve = _pinned(self.host.server_cpu, "sockperf", "sr", *both)
+        connect = _pinned(self.host.client_cpu, "sockperf", *self._work(), *both)
+        with Process([*self.veth.server_side(), *serve]) as server:
+            self.veth.await_listener(server, SOCKPERF_PORT)
+            with Process(connect) as client:
+                try:
+                    return read_sockperf_figure(client.finish(), self.test)
+                except ValueError as error:
+                    raise client.failure(f"bad result: {error}") from error
+
+    def _work(self) -> list[str]:
+        return [self.test, "-m", str(self.size), "-t", str(VETH_RUN_S)]
+
+
+def read_iperf_bandwidth(output: str) -> float:
+    """Read the bytes a second that arrived, from "iperf3 --json"."""
+    return float(json.loads(output)["end"]["sum_received"]["bits_per_second"]) / 8
+
+
+@dataclass(frozen=True)
+class Iperf:
+    """One stream from an iperf3 client to its server, over veth."""
+
+    host: Host
+    veth: Veth
+    options: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return " ".join(["iperf3", *self._work()])
+
+    def measure(self) -> float:
+        port = ["-p", str(IPERF_PORT)]
+        serve = _pinned(self.host.server_cpu, "iperf3", "-s", "-1", "-B", SERVER_ADDRESS, *port)
+        connect = _pinned(self.host.client_cpu, "iperf3", "-c", SERVER_ADDRESS, *port, "--json",
+                          *self._work())
+        with Process([*self.veth.server_side(), *serve]) as server:
+            self.veth.await_listener(server, IPERF_PORT)
+            with Process(connect) as client:
+                try:
+                    return read_iperf_bandwidth(client.finish())
+                except (ValueError, KeyError) as error:
+                    raise client.failure(f"bad result: {error}") from error
+
+    def _work(self) -> list[str]:
+        return ["-t", str(VETH_RUN_S), *self.options]

@@ -5,9 +5,14 @@ UCX is met at its message interfaces, tags and active messages. Its streams keep
 boundaries, and UCT is the layer of Weir's drivers, not of its channels.
 """
 
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass
+
 from host import Host
 from method import Row, Unit
-from peers import Memif, Ucx
+from peers import VETH_RUN_S, Iperf, Memif, Sockperf, Ucx
+from veth import Veth
 from weir_perf import Tuning, WeirPerf
 
 KIB = 1024
@@ -22,6 +27,16 @@ UCX_EAGER = ("UCX_RNDV_THRESH=inf",)
 UCX_LARGE_SEGMENTS = ("UCX_MM_SEG_SIZE=65000", "UCX_MM_FIFO_SIZE=16")
 WEIR_LARGE_FRAMES = ("-o", "frame_size=32K,window_max=16")
 TESTPMD_SMALL_MBUFS = ("--mbuf-size=320", "--mbcache=512")
+
+
+@dataclass(frozen=True)
+class Section:
+    """Rows that are measured together, while what they need is set up."""
+
+    key: str
+    title: str
+    rows: list[Row]
+    setting: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
 
 
 def _ucx_latency(host: Host) -> tuple[Ucx, ...]:
@@ -65,4 +80,29 @@ def shared_memory_rows(host: Host, tuning: Tuning) -> list[Row]:
             "UCX", ucx_large[:1], 1),
         Row("1m-8k", "1 MiB, Weir untuned", BANDWIDTH, WeirPerf(host, tuning, "bw", MIB),
             "UCX", ucx_large, None),
+    ]
+
+
+def tcp_rows(host: Host, tuning: Tuning, veth: Veth) -> list[Row]:
+    def weir(test: str, size: int, burst: int | None = None) -> WeirPerf:
+        return WeirPerf(host, tuning, test, size, burst, veth, VETH_RUN_S)
+
+    def sockperf(test: str) -> tuple[Sockperf, ...]:
+        return tuple(Sockperf(host, veth, test, 64, mode) for mode in ((), ("--nonblocked",)))
+
+    copying = (Iperf(host, veth), Iperf(host, veth, ("-l", "1M")))
+    return [
+        Row("tcp-burst", "64 B, bursts of 32", RATE, weir("rate", 64, burst=32),
+            "sockperf", sockperf("tp"), 5),
+        Row("tcp-latency", "64 B one way, median", LATENCY, weir("lat", 64),
+            "sockperf", sockperf("pp"), 1.2),
+        Row("tcp-1m", "1 MiB", BANDWIDTH, weir("bw", MIB), "iperf3", copying, 0.9),
+    ]
+
+
+def sections(host: Host, tuning: Tuning) -> list[Section]:
+    veth = Veth()
+    return [
+        Section("shm", "shm, between two processes", shared_memory_rows(host, tuning)),
+        Section("tcp", "tcp, over a veth pair", tcp_rows(host, tuning, veth), veth.joined),
     ]

@@ -3,6 +3,7 @@
 
 import argparse
 import contextlib
+import dataclasses
 import os
 import shlex
 import signal
@@ -16,7 +17,7 @@ from host import (Host, cpu_model, default_cpus, enter_namespace, free_hugepages
                   reserved_hugepages)
 from method import MIN_PAIRS, Comparison, Row
 from process import BenchError
-from rows import shared_memory_rows
+from rows import Section, sections
 from weir_perf import RUN_S, Tuning
 
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
@@ -41,12 +42,13 @@ def make_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--build", type=Path, default=Path("build"), metavar="FOLDER",
         help="where bin/weir-perf and test/probe are (default: build)")
-    add("--only", metavar="ROW,...", help="measure these rows alone")
-    add("--list", action="store_true", help="name the rows and their commands, and exit")
+    add("--only", metavar="NAME,...", help="measure these sections or rows alone")
+    add("--list", action="store_true",
+        help="name the sections, rows and commands, and exit")
     add("--pairs", type=positive, default=7, metavar="N",
         help=f"pairs of runs for each row (default: 7; a verdict takes {MIN_PAIRS})")
     add("--time-limit", type=positive, default=300, metavar="SECONDS",
-        help="start no run after this long (default: 300)")
+        help="start no run of a section after this long (default: 300)")
     add("--cpus", type=two_cpus, metavar="A,B", help="the receiver's CPU and the sender's")
     add("--no-reserve", action="store_true", help="reserve no hugepages, even as root")
     add("--weir-args", type=shlex.split, default=[], metavar="ARGS",
@@ -57,20 +59,24 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def chosen_rows(rows: list[Row], only: str | None, parser: argparse.ArgumentParser) -> list[Row]:
-    keys = [row.key for row in rows]
-    wanted = keys if only is None else only.split(",")
-    for key in wanted:
-        if key not in keys:
-            parser.error(f"no row '{key}'; the rows are {', '.join(keys)}")
-    return [row for row in rows if row.key in wanted]
+def chosen(offered: list[Section], only: str | None,
+           parser: argparse.ArgumentParser) -> list[Section]:
+    keys = [key for section in offered for key in (section.key, *(r.key for r in section.rows))]
+    wanted = set(keys if only is None else only.split(","))
+    for key in sorted(wanted.difference(keys)):
+        parser.error(f"no section or row '{key}'; there are {', '.join(keys)}")
+    narrowed = [dataclasses.replace(
+        section, rows=[row for row in section.rows if wanted & {section.key, row.key}])
+        for section in offered]
+    return [section for section in narrowed if section.rows]
 
 
-def list_rows(rows: list[Row]) -> None:
-    for row in rows:
-        print(f"{row.key}: {row.title}")
+def list_section(section: Section) -> None:
+    print(f"{section.key}: {section.title}")
+    for row in section.rows:
+        print(f"  {row.key}: {row.title}")
         for program in (row.weir, *row.modes):
-            print(f"  {program.name}")
+            print(f"    {program.name}")
 
 
 def unwind(number: int, _frame: object) -> None:
@@ -104,7 +110,17 @@ def compare(host: Host, rows: list[Row], pairs: int, time_limit: int) -> Compari
     return comparison
 
 
-def benchmark(host: Host, rows: list[Row], args: argparse.Namespace) -> bool:
+def measure_section(host: Host, section: Section, args: argparse.Namespace) -> bool:
+    print(f"\n{section.title}", flush=True)
+    with section.setting():
+        start, foreign = time.monotonic(), host.foreign_seconds()
+        comparison = compare(host, section.rows, args.pairs, args.time_limit)
+        share = (host.foreign_seconds() - foreign) / (2 * (time.monotonic() - start))
+    print(*report.render(comparison), report.interference(share), sep="\n", flush=True)
+    return all(map(comparison.verdict, section.rows))
+
+
+def benchmark(host: Host, wanted: list[Section], args: argparse.Namespace) -> bool:
     """Print the report, and return whether every target was met."""
     for ending in ENDING_SIGNALS:
         signal.signal(ending, unwind)
@@ -113,12 +129,9 @@ def benchmark(host: Host, rows: list[Row], args: argparse.Namespace) -> bool:
     hugepages = contextlib.nullcontext() if args.no_reserve else reserved_hugepages()
     with tempfile.TemporaryDirectory(prefix="weir-bench-") as scratch, hugepages:
         os.environ.update(WEIR_RUN_DIR=scratch, RUNTIME_DIRECTORY=scratch)
-        print(describe(host, free_before), end="\n\n", flush=True)
-        start, foreign = time.monotonic(), host.foreign_seconds()
-        comparison = compare(host, rows, args.pairs, args.time_limit)
-        share = (host.foreign_seconds() - foreign) / (2 * (time.monotonic() - start))
-    print(*report.render(comparison), report.interference(share), sep="\n")
-    return all(map(comparison.verdict, rows))
+        print(describe(host, free_before))
+        verdicts = [measure_section(host, section, args) for section in wanted]
+    return all(verdicts)
 
 
 def main() -> int:
@@ -126,12 +139,13 @@ def main() -> int:
     args = parser.parse_args()
     host = Host(args.build, *(args.cpus or default_cpus()))
     tuning = Tuning(tuple(args.weir_args), tuple(args.client_args))
-    rows = chosen_rows(shared_memory_rows(host, tuning), args.only, parser)
+    wanted = chosen(sections(host, tuning), args.only, parser)
     if args.list:
-        list_rows(rows)
+        for section in wanted:
+            list_section(section)
         return 0
     enter_namespace()
-    met = benchmark(host, rows, args)
+    met = benchmark(host, wanted, args)
     return 1 if args.check and not met else 0
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import host
-from peers import read_rx_rates, read_ucx_result
+from peers import read_iperf_bandwidth, read_rx_rates, read_sockperf_figure, read_ucx_result
 from process import BenchError, Process, run
 from weir_perf import read_figure
 
@@ -35,6 +35,19 @@ def test_ucx_columns_are_found_by_name():
 
 def test_a_half_written_testpmd_rate_is_not_read():
     assert read_rx_rates("  Rx-pps:      4336775          Rx-bps: 1\n  Rx-pps:   43") == [4336775]
+
+
+def test_sockperf_gives_its_median_in_nanoseconds_and_its_rate():
+    latency = "---> percentile 75.000 =    5.500\n---> percentile 50.000 =    4.250\n"
+    assert read_sockperf_figure(latency, "pp") == 4250
+    assert read_sockperf_figure("Summary: Message Rate is 510000 [msg/sec]", "tp") == 510000
+    with pytest.raises(ValueError):
+        read_sockperf_figure(latency, "tp")
+
+
+def test_iperf_counts_the_bytes_that_arrived():
+    end = {"sum_sent": {"bits_per_second": 88}, "sum_received": {"bits_per_second": 80}}
+    assert read_iperf_bandwidth(json.dumps({"end": end})) == 10
 
 
 def test_a_failing_command_is_reported_with_its_words():

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 
 from host import Host
 from process import Process
+from veth import SERVER_ADDRESS, Veth
 
-URI = "shm://bench"
+SHM_URI = "shm://bench"
+TCP_PORT = 7471
 RUN_S = 0.3
 FIGURES = {"lat": "p50_ns", "rate": "msgs_per_s", "bw": "bytes_per_s"}
 
@@ -35,15 +37,19 @@ class WeirPerf:
     test: str
     size: int
     burst: int | None = None
+    veth: Veth | None = None  # By tcp over this, and not by shm.
+    seconds: float = RUN_S
 
     @property
     def name(self) -> str:
         return " ".join(["weir-perf", *self._work(), *self.tuning.both])
 
     def measure(self) -> float:
-        listen = self._command(self.host.server_cpu, "--listen", URI, "--once")
-        connect = self._command(self.host.client_cpu, "--connect", URI, "--json", *self._work())
-        with Process(listen) as server, Process(connect) as client:
+        uri = SHM_URI if self.veth is None else f"tcp://{SERVER_ADDRESS}:{TCP_PORT}"
+        enter = [] if self.veth is None else self.veth.server_side()
+        listen = self._command(self.host.server_cpu, "--listen", uri, "--once")
+        connect = self._command(self.host.client_cpu, "--connect", uri, "--json", *self._work())
+        with Process([*enter, *listen]) as server, Process(connect) as client:
             output = client.finish()
             server.finish()
             try:
@@ -53,8 +59,8 @@ class WeirPerf:
 
     def _work(self) -> list[str]:
         burst = [] if self.burst is None else ["--burst", str(self.burst)]
-        return ["--test", self.test, "--size", str(self.size), *burst, "--seconds", str(RUN_S),
-                *self.tuning.client]
+        return ["--test", self.test, "--size", str(self.size), *burst,
+                "--seconds", str(self.seconds), *self.tuning.client]
 
     def _command(self, cpu: int, *arguments: str) -> list[str]:
         program = self.host.build / "bin/weir-perf"

@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""A second network namespace for servers, joined to the run's own by a veth pair."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from process import Process, run
+
+CLIENT_ADDRESS = "10.0.0.1"
+SERVER_ADDRESS = "10.0.0.2"
+
+
+def tcp_listening(table: str, port: int) -> bool:
+    """Look for an IPv4 listener in the text of /proc/net/tcp."""
+    return f":{port:04X} 00000000:0000 0A" in table
+
+
+class Veth:
+    def __init__(self) -> None:
+        self._holder = 0
+
+    @contextlib.contextmanager
+    def joined(self) -> Iterator[None]:
+        """The namespace and the pair last as long as a process that only waits for its input."""
+        with Process(["unshare", "-n", "sh", "-c", "echo $$; exec cat"]) as holder:
+            holder.wait_until(lambda: holder.output().endswith("\n"), "it had a namespace")
+            self._holder = int(holder.output())
+            run(["ip", "link", "add", "client", "type", "veth",
+                 "peer", "name", "server", "netns", str(self._holder)])
+            for enter, name, address in (([], "client", CLIENT_ADDRESS),
+                                         (self.server_side(), "server", SERVER_ADDRESS)):
+                run([*enter, "ip", "address", "add", f"{address}/24", "dev", name])
+                run([*enter, "ip", "link", "set", name, "up"])
+            yield
+
+    def server_side(self) -> list[str]:
+        """What to put before a command to run it in the servers' namespace."""
+        return ["nsenter", f"--net=/proc/{self._holder}/ns/net"]
+
+    def await_listener(self, server: Process, port: int) -> None:
+        table = Path(f"/proc/{self._holder}/net/tcp")
+        server.wait_until(lambda: tcp_listening(table.read_text(), port), "it listened")
