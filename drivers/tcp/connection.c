@@ -66,7 +66,7 @@ socket_withdraw(struct tcp_qp *qp)
 static void
 socket_close(struct tcp_qp *qp, enum weir_status cause, bool hung_up)
 {
-	const struct tcp_frame goodbye = {.type = TCP_GOODBYE, .cause = cause};
+	const struct tcp_frame goodbye = {.type = TCP_GOODBYE, .cause = tcp_cause_encode(cause)};
 	struct tcp_spill *spill = &qp->spill;
 
 	if (hung_up || qp->reader.heard_goodbye) {

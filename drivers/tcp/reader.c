@@ -95,7 +95,7 @@ static void
 hear_goodbye(struct tcp_reader *reader, const struct tcp_frame *frame)
 {
 	reader->heard_goodbye = true;
-	reader->peer_cause = frame->cause < WEIR_STATUS_COUNT ? frame->cause : WEIR_STATUS_FATAL;
+	reader->peer_cause = tcp_cause_decode(frame->cause);
 }
 
 /* Returns whether the reader is now in a frame. */

@@ -61,7 +61,7 @@ enum tcp_frame_type {
 struct tcp_header {
 	uint8_t type;
 	uint8_t flags;
-	uint8_t cause; /* GOODBYE: an enum weir_status. */
+	uint8_t cause; /* Of a GOODBYE. */
 	uint8_t reserved;
 	rte_be32_t length; /* Of the payload. */
 	rte_be32_t imm;
@@ -77,9 +77,30 @@ struct tcp_range {
 #define TCP_HEAD_MAX (sizeof(struct tcp_header) + sizeof(struct tcp_range))
 
 static_assert(sizeof(struct tcp_greeting) == 20 && TCP_HEAD_MAX == 28, "no hidden padding");
-static_assert(WEIR_OP_SEND == 0 && WEIR_OP_WRITE == 1 && WEIR_OP_READ == 2 &&
-		      WEIR_STATUS_RNR == 2 && WEIR_STATUS_FATAL == 8,
+static_assert(WEIR_OP_SEND == 0 && WEIR_OP_WRITE == 1 && WEIR_OP_READ == 2,
 	      "these numbers are on the wire");
+
+/* A GOODBYE's cause is an index here. The last also stands for all that are not listed. */
+static const enum weir_status tcp_causes[] = {
+	WEIR_STATUS_OK,	      WEIR_STATUS_RNR,	 WEIR_STATUS_LENGTH, WEIR_STATUS_REMOTE_ACCESS,
+	WEIR_STATUS_PROTOCOL, WEIR_STATUS_FATAL,
+};
+
+static inline uint8_t
+tcp_cause_encode(enum weir_status status)
+{
+	uint8_t cause = 0;
+
+	while (cause < RTE_DIM(tcp_causes) - 1 && tcp_causes[cause] != status)
+		cause++;
+	return cause;
+}
+
+static inline enum weir_status
+tcp_cause_decode(uint8_t cause)
+{
+	return tcp_causes[RTE_MIN((size_t)cause, RTE_DIM(tcp_causes) - 1)];
+}
 
 /* All of a frame but its payload, decoded. */
 struct tcp_frame {
