@@ -8,7 +8,7 @@
 PYTHON ?= /usr/bin/python3
 
 # Each of these folders is one Criterion program.
-SUITES := unit sim driver chan shm
+SUITES := unit sim driver chan shm tcp
 SUITE_BINS = $(SUITES:%=$(OUT)/test/%)
 
 STRESS_CHANNELS := 60
@@ -19,8 +19,15 @@ PYTEST_MARKS := not full$(if $(filter 0,$(shell id -u)),, and not root)
 $(SUITE_BINS): $(OUT)/test/%: $$(call objects,test/$$*/*.c test/common/*.c) $(LIB_OBJS)
 	$(call link,-lcriterion)
 
-# A plain program, because Criterion does not run under TSan.
+# It borrows the channel suite's fixture, and counts system calls.
+$(OUT)/test/tcp: $(call objects,test/chan/world.c test/chan/traffic.c)
+$(OUT)/test/tcp: override LDFLAGS += $(foreach f,send recv sendmsg recvmsg epoll_wait,-Wl,--wrap=$f)
+
+# Plain programs, because Criterion does not run under TSan.
 $(OUT)/test/stress: $(call objects,test/stress/*.c test/common/pattern.c) $(LIB_OBJS)
+	$(call link)
+
+$(OUT)/test/race: $(call objects,test/race/*.c test/common/pattern.c) $(LIB_OBJS)
 	$(call link)
 
 $(OUT)/test/probe: $(OUT)/obj/test/bench/probe.o
@@ -57,14 +64,16 @@ test-tsan:
 
 # TSan's memory layout does not survive the widest address randomisation.
 # The loopback address is made from the shell's PID, so that two runs do not clash.
-test-stress: $(OUT)/test/stress
+test-stress: $(OUT)/test/stress $(OUT)/test/race
 	@set -e; export WEIR_RUN_DIR=$$(mktemp -d) TSAN_OPTIONS=halt_on_error=1; \
 	trap 'rm -rf $$WEIR_RUN_DIR' EXIT; \
 	for device in sim sim,imm=off,max_inline=0,max_sges=1 shm; do \
 		setarch -R $< $$device $${device%%,*}://stress $(STRESS_CHANNELS); \
 	done; \
 	host=127.$$(($$$$ / 65536 + 1)).$$(($$$$ / 256 % 256)).$$(($$$$ % 256)); \
-	setarch -R $< tcp tcp://$$host:20000 $(STRESS_CHANNELS)
+	setarch -R $< tcp tcp://$$host:20000 $(STRESS_CHANNELS); \
+	setarch -R $(OUT)/test/race shm shm://race; \
+	setarch -R $(OUT)/test/race tcp tcp://$$host:20000
 
 test-model:
 	@test/model/check $(MODEL_ARGS) $(BUILD)/model

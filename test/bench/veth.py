@@ -16,6 +16,11 @@ def tcp_listening(table: str, port: int) -> bool:
     return f":{port:04X} 00000000:0000 0A" in table
 
 
+def _bring_up(enter: list[str], link: str, address: str) -> None:
+    run([*enter, "ip", "address", "add", f"{address}/24", "dev", link])
+    run([*enter, "ip", "link", "set", link, "up"])
+
+
 class Veth:
     def __init__(self) -> None:
         self._holder = 0
@@ -28,10 +33,8 @@ class Veth:
             self._holder = int(holder.output())
             run(["ip", "link", "add", "client", "type", "veth",
                  "peer", "name", "server", "netns", str(self._holder)])
-            for enter, name, address in (([], "client", CLIENT_ADDRESS),
-                                         (self.server_side(), "server", SERVER_ADDRESS)):
-                run([*enter, "ip", "address", "add", f"{address}/24", "dev", name])
-                run([*enter, "ip", "link", "set", name, "up"])
+            _bring_up([], "client", CLIENT_ADDRESS)
+            _bring_up(self.server_side(), "server", SERVER_ADDRESS)
             yield
 
     def server_side(self) -> list[str]:
