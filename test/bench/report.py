@@ -8,6 +8,7 @@ from method import MIN_PAIRS, Comparison, Row, Speed, Summary, Unit, summarize
 HEADINGS = ("Work", "Weir", "Peer", "", "Ratio", "Spread", "Pairs", "Probe", "Target", "")
 VERDICTS = {True: "met", False: "MISSED", None: f"undecided: under {MIN_PAIRS} pairs"}
 QUIET_SHARE = 0.05
+LEGEND = "Figures are medians. Ratio is Weir over the peer, pair by pair; spread is its range."
 
 
 def _figure(value: float, unit: Unit) -> str:
@@ -32,7 +33,8 @@ def _table(lines: Sequence[Sequence[str]]) -> Iterator[str]:
         yield "  ".join(cell.ljust(width) for cell, width in zip(line, widths)).rstrip()
 
 
-def _results(comparison: Comparison, speed: Speed, judged: bool) -> Iterator[str]:
+def _results(comparison: Comparison, speed: Speed, judged: bool,
+             without: str | None = None) -> Iterator[str]:
     lines: list[Sequence[str]] = [HEADINGS]
     modes = []
     for row in comparison.rows:
@@ -42,7 +44,8 @@ def _results(comparison: Comparison, speed: Speed, judged: bool) -> Iterator[str
         if summary is not None:
             tuned = [row.weir.name] if " -o " in row.weir.name else []
             modes += [f"  {row.key}: {mode}" for mode in (*tuned, *summary.modes)]
-    yield from _table(lines)
+    yield from _table([[cell for cell, heading in zip(line, HEADINGS) if heading != without]
+                       for line in lines])
     if modes:
         yield "Weir's options, where any are given, and the peers' best modes:"
         yield from modes
@@ -52,6 +55,11 @@ def interference(share: float) -> str:
     """Probes take a median, and so do not notice a busy neighbour."""
     warning = "" if share <= QUIET_SHARE else " THESE FIGURES ARE UNRELIABLE: stop it, and rerun."
     return f"Other work took {max(share, 0):.0%} of the two CPUs.{warning}"
+
+
+def render_unprobed(comparison: Comparison) -> Iterator[str]:
+    yield from _results(comparison, comparison.speeds()[0], judged=True, without="Probe")
+    yield LEGEND
 
 
 def render(comparison: Comparison) -> Iterator[str]:
@@ -66,5 +74,5 @@ def render(comparison: Comparison) -> Iterator[str]:
         if measured:
             yield from _results(comparison, speed, judged)
             yield ""
-    yield "Figures are medians. Ratio is Weir over the peer, pair by pair; spread is its range."
+    yield LEGEND
     yield f"Pairs dropped because the speed changed under them: {comparison.dropped}."

@@ -37,6 +37,7 @@ class Section:
     title: str
     rows: list[Row]
     setting: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
+    probed: bool = True  # Whether pairs are sorted by the speed of a cache line.
 
 
 def _ucx_latency(host: Host) -> tuple[Ucx, ...]:

@@ -13,9 +13,10 @@ import time
 from pathlib import Path
 
 import report
+import verbs
 from host import (Host, cpu_model, default_cpus, enter_namespace, free_hugepages,
                   reserved_hugepages)
-from method import MIN_PAIRS, Comparison, Row
+from method import MIN_PAIRS, Comparison
 from process import BenchError
 from rows import Section, sections
 from weir_perf import RUN_S, Tuning
@@ -56,6 +57,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--client-args", type=shlex.split, default=[], metavar="ARGS",
         help="more for the connecting weir-perf, as in --client-args=--verify")
     add("--check", action="store_true", help="exit with 1 unless every target is met")
+    verbs.add_arguments(parser)
     return parser
 
 
@@ -98,9 +100,9 @@ def show_progress(text: str) -> None:
         print(f"\r\033[K{text}", end="", file=sys.stderr, flush=True)
 
 
-def compare(host: Host, rows: list[Row], pairs: int, time_limit: int) -> Comparison:
+def compare(host: Host, section: Section, pairs: int, time_limit: int) -> Comparison:
     deadline = time.monotonic() + time_limit
-    comparison = Comparison(rows, pairs, host.probe)
+    comparison = Comparison(section.rows, pairs, host.probe if section.probed else lambda: 1)
     try:
         while comparison.missing() and (left := deadline - time.monotonic()) > 0:
             show_progress(f"{comparison.missing()} pairs to go, {left:.0f} s at most")
@@ -114,9 +116,10 @@ def measure_section(host: Host, section: Section, args: argparse.Namespace) -> b
     print(f"\n{section.title}", flush=True)
     with section.setting():
         start, foreign = time.monotonic(), host.foreign_seconds()
-        comparison = compare(host, section.rows, args.pairs, args.time_limit)
+        comparison = compare(host, section, args.pairs, args.time_limit)
         share = (host.foreign_seconds() - foreign) / (2 * (time.monotonic() - start))
-    print(*report.render(comparison), report.interference(share), sep="\n", flush=True)
+    lines = report.render(comparison) if section.probed else report.render_unprobed(comparison)
+    print(*lines, *([] if args.in_guest else [report.interference(share)]), sep="\n", flush=True)
     return all(map(comparison.verdict, section.rows))
 
 
@@ -139,12 +142,15 @@ def main() -> int:
     args = parser.parse_args()
     host = Host(args.build, *(args.cpus or default_cpus()))
     tuning = Tuning(tuple(args.weir_args), tuple(args.client_args))
-    wanted = chosen(sections(host, tuning), args.only, parser)
+    wanted = chosen([*sections(host, tuning), verbs.section(host, tuning, args)], args.only, parser)
     if args.list:
         for section in wanted:
             list_section(section)
         return 0
-    enter_namespace()
+    if wanted[-1].key != verbs.KEY:
+        enter_namespace()
+    elif not verbs.is_at_hand(wanted, args):
+        return 0 if verbs.delegate(host, wanted, args) else 1
     met = benchmark(host, wanted, args)
     return 1 if args.check and not met else 0
 

@@ -9,7 +9,7 @@ from process import Process
 from veth import SERVER_ADDRESS, Veth
 
 SHM_URI = "shm://bench"
-TCP_PORT = 7471
+PORT = 7471
 RUN_S = 0.3
 FIGURES = {"lat": "p50_ns", "rate": "msgs_per_s", "bw": "bytes_per_s"}
 
@@ -39,13 +39,14 @@ class WeirPerf:
     burst: int | None = None
     veth: Veth | None = None  # By tcp over this, and not by shm.
     seconds: float = RUN_S
+    verbs_address: str | None = None  # By verbs, through the device that has it.
 
     @property
     def name(self) -> str:
         return " ".join(["weir-perf", *self._work(), *self.tuning.both])
 
     def measure(self) -> float:
-        uri = SHM_URI if self.veth is None else f"tcp://{SERVER_ADDRESS}:{TCP_PORT}"
+        uri = self._uri()
         enter = [] if self.veth is None else self.veth.server_side()
         listen = self._command(self.host.server_cpu, "--listen", uri, "--once")
         connect = self._command(self.host.client_cpu, "--connect", uri, "--json", *self._work())
@@ -56,6 +57,11 @@ class WeirPerf:
                 return read_figure(output, self.test)
             except (ValueError, KeyError) as error:
                 raise client.failure(f"bad result: {error}") from error
+
+    def _uri(self) -> str:
+        if self.verbs_address is not None:
+            return f"verbs://{self.verbs_address}:{PORT}"
+        return SHM_URI if self.veth is None else f"tcp://{SERVER_ADDRESS}:{PORT}"
 
     def _work(self) -> list[str]:
         burst = [] if self.burst is None else ["--burst", str(self.burst)]

@@ -1,0 +1,88 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""The peers on verbs: ib_send_bw and ib_send_lat, from perftest."""
+
+import functools
+import json
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from host import Host, free_hugepages
+from process import BenchError, Process, run
+
+PORT = 18515
+MIB = 1 << 20
+# perftest times its own clock first, and gives no figures if that was disturbed.
+ATTEMPTS = 3
+# The column of each of weir-perf's tests, and what turns it into weir-perf's unit.
+COLUMNS = {"lat": (4, 1e3), "bw": (3, MIB), "rate": (4, 1e6)}
+
+
+def read_figure(output: str, test: str, size: int) -> float:
+    """Read median nanoseconds one way, or bytes or messages a second, from under the headings."""
+    column, scale = COLUMNS[test]
+    words = output.partition("#bytes")[2].partition("\n")[2].split()
+    if len(words) <= column or words[0] != str(size):
+        raise ValueError("it has no summary")
+    return scale * float(words[column])
+
+
+@functools.cache
+def find_port(address: str) -> tuple[str, int]:
+    """Name the RDMA device and port that have this address."""
+    interfaces = json.loads(run(["ip", "-json", "address", "show", "to", address]))
+    for name in (entry["ifname"] for entry in interfaces if "ifname" in entry):
+        # A VLAN's device is that of the interface below it.
+        interface = Path("/sys/class/net", name)
+        for candidate in (interface, *(lower.resolve() for lower in interface.glob("lower_*"))):
+            for link in json.loads(run(["rdma", "--json", "link"])):
+                if link.get("netdev") == candidate.name:
+                    return link["ifname"], link["port"]
+            for device in candidate.glob("device/infiniband/*"):  # IP over InfiniBand
+                return device.name, int((candidate / "dev_port").read_text()) + 1
+    raise BenchError(f"no RDMA device of this host has the address {address}; see 'rdma link'")
+
+
+def _listening() -> bool:
+    return any("LISTEN" in line and f":{PORT}" in line
+               for line in run(["rdma", "resource", "show", "cm_id"]).splitlines())
+
+
+@dataclass(frozen=True)
+class Perftest:
+    """A client and its server on one device, with one RC queue pair made by rdma_cm."""
+
+    host: Host
+    address: str
+    test: str
+    size: int
+    count: int
+    options: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return " ".join(self._work())
+
+    def measure(self) -> float:
+        for _ in range(ATTEMPTS):
+            if 0 < (figure := self._attempt()) < math.inf:
+                return figure
+        raise BenchError(f"{self.name}: could not time its clock; stop other work, and rerun")
+
+    def _attempt(self) -> float:
+        device, port = find_port(self.address)
+        command = [*self._work(), "-F", "-R", "-d", device, "-i", str(port), "-p", str(PORT)]
+        if free_hugepages() > 0:
+            command.append("--use_hugepages")
+        with Process(["taskset", "-c", str(self.host.server_cpu), *command]) as server:
+            server.wait_until(_listening, "it listened")
+            with Process(["taskset", "-c", str(self.host.client_cpu), *command,
+                          self.address]) as client:
+                try:
+                    return read_figure(client.finish(), self.test, self.size)
+                except ValueError as error:
+                    raise client.failure(f"bad result: {error}") from error
+
+    def _work(self) -> list[str]:
+        program = ["ib_send_lat"] if self.test == "lat" else ["ib_send_bw", "--noPeak"]
+        return [*program, "-s", str(self.size), "-n", str(self.count), *self.options]

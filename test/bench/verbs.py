@@ -1,0 +1,109 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""The verbs section: on a device of this host, or on rxe in a guest."""
+
+import argparse
+import ipaddress
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import report
+from host import Host
+from method import Row, Unit
+from perftest import MIB, Perftest
+from rows import Section
+from weir_perf import Tuning, WeirPerf
+
+KEY = "verbs"
+RIG = Path(__file__).resolve().parent.parent / "vm/run"
+RUN_S = 1
+# Beyond the time limit, for the boot and the last pair.
+GUEST_SPARE_S = 180
+
+RATE = Unit("k/s", 1e3)
+BANDWIDTH = Unit("MB/s", 1e6)
+LATENCY = Unit("us", 1e3, lower_is_better=True)
+
+# Under emulation, filling the default pools would take longer than the run.
+SMALL_POOLS = ("-o", "memory=16M,send_memory=8M,connect_timeout=20s")
+INLINE = ("-I", "64")
+POST_LISTS = ("-l", "32", "-Q", "32", "--recv_post_list", "32")
+
+
+def ipv4_address(text: str) -> str:
+    try:
+        return str(ipaddress.IPv4Address(text))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"'{text}' is not an IPv4 address") from None
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--verbs-address", type=ipv4_address, metavar="ADDRESS",
+                        help="measure verbs on this host's RDMA device with this address, and not "
+                             "in a guest; perftest listens on every RDMA device meanwhile")
+    parser.add_argument("--in-guest", action="store_true", help=argparse.SUPPRESS)
+
+
+def section(host: Host, tuning: Tuning, args: argparse.Namespace) -> Section:
+    emulated = args.verbs_address is None
+    address = args.verbs_address or (os.environ["RXE_ADDR"] if args.in_guest else "")
+    if emulated:
+        tuning = Tuning(SMALL_POOLS + tuning.both, tuning.client)
+
+    def weir(test: str, size: int, burst: int | None = None) -> WeirPerf:
+        return WeirPerf(host, tuning, test, size, burst, seconds=RUN_S, verbs_address=address)
+
+    def modes(test: str, size: int, counts: tuple[int, int],
+              *options: tuple[str, ...]) -> tuple[Perftest, ...]:
+        """The counts are for about RUN_S, on rxe and on a card."""
+        count = counts[0] if emulated else counts[1]
+        return tuple(Perftest(host, address, test, size, count, mode) for mode in options)
+
+    rows = [
+        Row("verbs-burst", "64 B, bursts of 32", RATE, weir("rate", 64, burst=32), "ib_send_bw",
+            modes("rate", 64, (32_000, 3_200_000), INLINE, POST_LISTS, POST_LISTS + INLINE), 5),
+        Row("verbs-latency", "64 B one way, median", LATENCY, weir("lat", 64), "ib_send_lat",
+            modes("lat", 64, (20_000, 300_000), ("-I", "0"), INLINE), 1.15),
+        Row("verbs-1m", "1 MiB", BANDWIDTH, weir("bw", MIB), "ib_send_bw",
+            modes("bw", MIB, (32, 5000), (), ("-t", "4")), 0.9),
+    ]
+    where = "EMULATED: on rxe in a guest" if emulated else f"through the device at {address}"
+    return Section(KEY, f"verbs, {where}", rows, probed=False)
+
+
+def _rerun(wrapper: list[str], sections: list[Section], *more: str) -> bool:
+    """Run this program again for these sections alone, and return whether that went well."""
+    keys = ",".join(row.key for section in sections for row in section.rows)
+    sys.stdout.flush()
+    command = [*wrapper, sys.executable, "-B", *sys.argv, "--only", keys, *more]
+    return subprocess.run(["setpriv", "--pdeathsig", "TERM", *command],
+                          stdin=subprocess.DEVNULL).returncode == 0
+
+
+def _measure_in_guest(host: Host, verbs: Section, time_limit: int) -> bool:
+    """Only from outside can it be seen who else used the CPUs."""
+    os.sched_setaffinity(0, {host.server_cpu, host.client_cpu})
+    start, foreign = time.monotonic(), host.foreign_seconds()
+    good = _rerun([str(RIG), "--timeout", str(time_limit + GUEST_SPARE_S)], [verbs],
+                  "--in-guest", "--cpus", "0,1", "--no-reserve")
+    share = (host.foreign_seconds() - foreign) / (2 * (time.monotonic() - start))
+    print(report.interference(share))
+    return good
+
+
+def delegate(host: Host, wanted: list[Section], args: argparse.Namespace) -> bool:
+    """Give verbs a process of its own: its device is not in the others' network namespace."""
+    *others, verbs = wanted
+    good = not others or _rerun([], others)
+    if others:
+        print()
+    if args.verbs_address is not None:
+        return _rerun([], [verbs]) and good
+    return _measure_in_guest(host, verbs, args.time_limit) and good
+
+
+def is_at_hand(wanted: list[Section], args: argparse.Namespace) -> bool:
+    """Whether verbs is all there is to measure, and its device is here."""
+    return len(wanted) == 1 and (args.in_guest or args.verbs_address is not None)
