@@ -1,184 +1,53 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Completion queues, the work queues that complete on them, and the flush. */
+/* Completion queues, and the places that work queues have on them. */
 
 #include <stdlib.h>
 #include <string.h>
 
-#include <rte_cycles.h>
-
 #include "verbs.h"
 
-#define POLL_BURST 64
-
-/*
- * rxe and siw leave some requests of a failed QP unflushed, such as those posted after
- * the fault. A queue that has stood still this long in the error state is flushed here.
- */
-#define FLUSH_PATIENCE_MS 20
-
-/* The largest RDMA MTU that any Ethernet path carries. */
-#define SAFE_MTU 1024
-
-static void
-queue_note_halted(struct verbs_queue *queue)
+/* As deep as the device grants, up to "depth". */
+static struct verbs_cq_part *
+cq_add_part(struct verbs_cq *cq, uint32_t depth)
 {
-	if (!queue->halted)
-		TAILQ_INSERT_TAIL(&queue->cq->halted, queue, link);
-	queue->halted = true;
-	queue->flush_at = 0;
-}
+	const struct verbs_dev *dev = verbs_dev_of(cq->cq.dev);
+	struct verbs_cq_part *part = &cq->parts[cq->nb_parts];
+	int error = ENOMEM;
 
-static bool
-queue_holds_large_packets(const struct verbs_queue *queue)
-{
-	for (uint32_t i = queue->completed; i != queue->posted; i++)
-		if (queue->slots[i & queue->mask].length > SAFE_MTU)
-			return queue->qp->mtu > SAFE_MTU;
-	return false;
-}
-
-static enum weir_status
-status_of(const struct verbs_queue *queue, enum ibv_wc_status status)
-{
-	switch (status) {
-	case IBV_WC_WR_FLUSH_ERR:
-		return WEIR_STATUS_FLUSHED;
-	case IBV_WC_RNR_RETRY_EXC_ERR:
-		return WEIR_STATUS_RNR;
-	case IBV_WC_LOC_LEN_ERR:
-	case IBV_WC_REM_INV_REQ_ERR:
-	case IBV_WC_REM_OP_ERR: /* rxe's word for a receive that is too short. */
-		return WEIR_STATUS_LENGTH;
-	case IBV_WC_LOC_QP_OP_ERR: /* siw's for any failure to send, a reset included. */
-		return verbs_dev_of(queue->cq->cq.dev)->is_iwarp ? WEIR_STATUS_BROKEN
-								 : WEIR_STATUS_FATAL;
-	case IBV_WC_LOC_PROT_ERR:
-		return WEIR_STATUS_LOCAL_ACCESS;
-	case IBV_WC_LOC_ACCESS_ERR:
-	case IBV_WC_REM_ACCESS_ERR:
-		return WEIR_STATUS_REMOTE_ACCESS;
-	case IBV_WC_RETRY_EXC_ERR:
-		return queue_holds_large_packets(queue) ? WEIR_STATUS_LARGE_LOST
-							: WEIR_STATUS_PEER_LOST;
-	case IBV_WC_BAD_RESP_ERR:
-		return WEIR_STATUS_PROTOCOL;
-	default:
-		return WEIR_STATUS_FATAL;
-	}
-}
-
-/* Returns how many completions it wrote: none for the first half of a pair. */
-static uint16_t
-queue_fail_slot(struct verbs_queue *queue, uint32_t position, enum weir_status status,
-		struct weir_wc *wc)
-{
-	const struct verbs_slot *slot = &queue->slots[position & queue->mask];
-
-	queue->completed = position + 1;
-	if (slot->flags & VERBS_SLOT_LEADS) {
-		queue->carried = status;
-		return 0;
-	}
-	*wc = (struct weir_wc){.id = slot->id, .status = queue->carried ?: status};
-	queue->carried = WEIR_STATUS_OK;
-	return 1;
-}
-
-/* Returns how many completions it wrote: none for a request that we alone had signalled. */
-static inline uint16_t
-cq_take(const struct verbs_cq *cq, const struct ibv_wc *theirs, struct weir_wc *wc)
-{
-	uint32_t handle = theirs->wr_id >> 32;
-	uint32_t position = theirs->wr_id;
-	struct verbs_queue *queue =
-		__atomic_load_n(&cq->queues[handle % VERBS_QUEUES_MAX], __ATOMIC_ACQUIRE);
-	const struct verbs_slot *slot;
-
-	if (unlikely(queue == NULL || queue->handle != handle ||
-		     position - queue->completed >= queue->posted - queue->completed))
-		return 0;
-	if (unlikely(theirs->status != IBV_WC_SUCCESS)) {
-		queue_note_halted(queue);
-		return queue_fail_slot(queue, position, status_of(queue, theirs->status), wc);
-	}
-	slot = &queue->slots[position & queue->mask];
-	queue->completed = position + 1;
-	queue->flush_at = 0;
-	*wc = (struct weir_wc){
-		.id = slot->id,
-		.length = theirs->byte_len,
-		.imm = theirs->imm_data,
-		.opcode = theirs->opcode == IBV_WC_RECV_RDMA_WITH_IMM ? WEIR_OP_RECV_WRITE
-								      : slot->opcode,
-		.flags = theirs->wc_flags & IBV_WC_WITH_IMM ? WEIR_WR_IMM : 0,
-	};
-	return (slot->flags & WEIR_WR_SIGNAL) != 0;
-}
-
-/* The CQ was found empty after "now", so the device has said all that it had to say. */
-static __rte_cold uint16_t
-cq_flush(struct verbs_cq *cq, uint64_t now, struct weir_wc *wcs, uint16_t max)
-{
-	struct verbs_queue *queue;
-	uint16_t count = 0;
-
-	TAILQ_FOREACH(queue, &cq->halted, link) {
-		if (queue->completed == queue->posted)
+	depth = cq->nb_parts == VERBS_CQ_PARTS_MAX ? 0 : RTE_MIN(depth, dev->max_part_depth);
+	for (; depth > 0; depth /= 2) {
+		part->ibv = ibv_create_cq(dev->context, depth, NULL, NULL, 0);
+		error = errno;
+		if (part->ibv == NULL)
 			continue;
-		if (queue->flush_at == 0)
-			queue->flush_at = rte_rdtsc() + FLUSH_PATIENCE_MS * rte_get_tsc_hz() / 1000;
-		queue->abandoned |= now >= queue->flush_at;
-		while (queue->abandoned && queue->completed != queue->posted && count < max)
-			count += queue_fail_slot(queue, queue->completed, WEIR_STATUS_FLUSHED,
-						 &wcs[count]);
+		part->room = RTE_MIN(depth, (uint32_t)part->ibv->cqe);
+		__atomic_store_n(&cq->nb_parts, cq->nb_parts + 1, __ATOMIC_RELEASE);
+		return part;
 	}
-	return count;
-}
-
-static uint16_t
-verbs_poll(struct weir_cq *base, struct weir_wc *wcs, uint16_t max)
-{
-	struct verbs_cq *cq = verbs_cq_of(base);
-	struct ibv_wc theirs[POLL_BURST];
-	uint16_t count = 0;
-	uint64_t now = 0;
-	int polled;
-
-	if (unlikely(!weir_mailbox_is_empty(&cq->mailbox)))
-		weir_mailbox_read(&cq->mailbox);
-	if (unlikely(!TAILQ_EMPTY(&cq->halted)))
-		now = rte_rdtsc();
-	polled = ibv_poll_cq(cq->ibv, RTE_MIN(max, POLL_BURST), theirs);
-	for (int i = 0; i < polled; i++)
-		count += cq_take(cq, &theirs[i], &wcs[count]);
-	if (unlikely(now != 0) && polled < RTE_MIN(max, POLL_BURST))
-		count += cq_flush(cq, now, wcs + count, max - count);
-	return count;
+	weir_fail(error, "cannot create a completion queue on %s: %s%s", dev->dev.name,
+		  strerror(error), verbs_memory_remedy(error));
+	return NULL;
 }
 
 struct weir_cq *
 verbs_create_cq(struct weir_dev *dev, uint32_t depth)
 {
 	struct verbs_cq *cq = calloc(1, sizeof(*cq));
-	struct verbs_queue **queues = calloc(VERBS_QUEUES_MAX, sizeof(struct verbs_queue *));
-	int error = ENOMEM;
 
-	depth = RTE_MIN(depth, dev->caps.max_cq_depth);
-	for (; depth > 0 && cq != NULL && queues != NULL; depth /= 2) {
-		cq->ibv = ibv_create_cq(verbs_dev_of(dev)->context, depth, NULL, NULL, 0);
-		error = errno;
-		if (cq->ibv == NULL)
-			continue;
-		cq->cq = (struct weir_cq){verbs_poll, dev, RTE_MIN(depth, (uint32_t)cq->ibv->cqe)};
-		cq->queues = queues;
-		TAILQ_INIT(&cq->halted);
+	if (cq == NULL)
+		return weir_fail_no_memory();
+	cq->cq = (struct weir_cq){.poll = verbs_poll, .dev = dev};
+	TAILQ_INIT(&cq->halted);
+	cq->queues = calloc(VERBS_QUEUES_MAX, sizeof(struct verbs_queue *));
+	if (cq->queues == NULL) {
+		weir_fail_no_memory();
+	} else if (cq_add_part(cq, depth) != NULL) {
+		cq->part_depth = cq->parts[0].room;
+		cq->cq.depth = RTE_MIN(depth, cq->part_depth * VERBS_CQ_PARTS_MAX);
 		return &cq->cq;
 	}
-	weir_fail(error, "cannot create a completion queue on %s: %s%s", dev->name, strerror(error),
-		  verbs_memory_remedy(error));
-	free(queues);
-	free(cq);
+	verbs_destroy_cq(&cq->cq);
 	return NULL;
 }
 
@@ -188,40 +57,64 @@ verbs_destroy_cq(struct weir_cq *base)
 	struct verbs_cq *cq = verbs_cq_of(base);
 
 	weir_mailbox_read(&cq->mailbox);
-	ibv_destroy_cq(cq->ibv);
+	for (uint32_t i = 0; i < cq->nb_parts; i++)
+		ibv_destroy_cq(cq->parts[i].ibv);
 	free(cq->queues);
 	free(cq);
 }
 
+/* In a flush every request completes, so a queue is promised an entry for each slot. */
+static struct verbs_cq_part *
+cq_find_room(struct verbs_cq *cq, uint32_t depth)
+{
+	/* If the device would not grant the first part in full, it grants no more now. */
+	uint32_t most = cq->part_depth < cq->cq.depth ? cq->part_depth : UINT32_MAX;
+
+	for (uint32_t i = 0; i < cq->nb_parts; i++)
+		if (cq->parts[i].room >= RTE_MIN(depth, most))
+			return &cq->parts[i];
+	return cq_add_part(cq, RTE_MAX(RTE_MIN(depth, most), cq->part_depth));
+}
+
+static struct verbs_queue **
+cq_find_handle(struct verbs_cq *cq)
+{
+	for (uint32_t tries = 0; tries < VERBS_QUEUES_MAX; tries++)
+		if (cq->queues[++cq->next_handle % VERBS_QUEUES_MAX] == NULL)
+			return &cq->queues[cq->next_handle % VERBS_QUEUES_MAX];
+	weir_fail(ENOMEM, "a completion queue serves at most %d queues", VERBS_QUEUES_MAX);
+	return NULL;
+}
+
 int
 verbs_queue_attach(struct verbs_queue *queue, struct verbs_qp *qp, struct weir_cq *base,
-		   uint32_t depth)
+		   uint32_t *depth)
 {
 	struct verbs_cq *cq = verbs_cq_of(base);
+	struct verbs_queue **place = cq_find_handle(cq);
 
-	queue->mask = rte_align32pow2(depth) - 1;
+	queue->part = place == NULL ? NULL : cq_find_room(cq, *depth);
+	if (queue->part == NULL)
+		return -rte_errno;
+	*depth = RTE_MIN(*depth, queue->part->room);
+	queue->mask = rte_align32pow2(*depth) - 1;
 	queue->slots = calloc(queue->mask + 1, sizeof(*queue->slots));
 	if (queue->slots == NULL)
 		return weir_fail(ENOMEM, "out of memory");
-	for (uint32_t tries = 0; tries < VERBS_QUEUES_MAX; tries++) {
-		struct verbs_queue **place = &cq->queues[++cq->next_handle % VERBS_QUEUES_MAX];
-
-		if (*place != NULL)
-			continue;
-		queue->handle = cq->next_handle;
-		queue->qp = qp;
-		queue->cq = cq;
-		hub_object_get(&qp->object);
-		__atomic_store_n(place, queue, __ATOMIC_RELEASE);
-		return 0;
-	}
-	return weir_fail(ENOMEM, "a completion queue serves at most %d queues", VERBS_QUEUES_MAX);
+	queue->promised = *depth;
+	queue->part->room -= *depth;
+	queue->handle = cq->next_handle;
+	queue->qp = qp;
+	queue->cq = cq;
+	hub_object_get(&qp->object);
+	__atomic_store_n(place, queue, __ATOMIC_RELEASE);
+	return 0;
 }
 
 static void
 queue_on_halt(struct weir_mail *mail)
 {
-	queue_note_halted(container_of(mail, struct verbs_queue, halt));
+	verbs_queue_note_halted(container_of(mail, struct verbs_queue, halt));
 }
 
 void
@@ -248,6 +141,7 @@ verbs_queue_detach(struct verbs_queue *queue)
 		return;
 	__atomic_store_n(&queue->cq->queues[queue->handle % VERBS_QUEUES_MAX], NULL,
 			 __ATOMIC_RELAXED);
+	queue->part->room += queue->promised;
 	queue->detach.open = queue_on_detach;
 	weir_mailbox_post(&queue->cq->mailbox, &queue->detach);
 }

@@ -142,8 +142,9 @@ device_take_caps(struct verbs_dev *dev, const struct ibv_device_attr_ex *extende
 		.max_sges = RTE_MIN(conf->max_sges, (uint64_t)attr->max_sge),
 		.max_send_depth = RTE_MIN(conf->max_send_depth, (uint64_t)attr->max_qp_wr),
 		.max_recv_depth = RTE_MIN(conf->max_recv_depth, (uint64_t)attr->max_qp_wr),
-		.max_cq_depth = RTE_MIN(conf->max_cq_depth, (uint64_t)attr->max_cqe),
 	};
+	dev->max_part_depth = RTE_MIN(conf->max_cq_depth, (uint64_t)attr->max_cqe);
+	dev->dev.caps.max_cq_depth = dev->max_part_depth * VERBS_CQ_PARTS_MAX;
 	dev->max_read_depth =
 		RTE_MIN(RTE_MIN(attr->max_qp_rd_atom, attr->max_qp_init_rd_atom), UINT8_MAX - 1);
 	dev->max_read_sges = RTE_MIN(RTE_MAX(attr->max_sge_rd, 1), VERBS_SGES_MAX);

@@ -102,8 +102,8 @@ qp_create_on_device(struct verbs_qp *qp)
 	struct weir_qp_conf *conf = &qp->qp.conf;
 	const struct ibv_qp_init_attr attr = {
 		.qp_context = qp,
-		.send_cq = verbs_cq_of(conf->send_cq)->ibv,
-		.recv_cq = verbs_cq_of(conf->recv_cq)->ibv,
+		.send_cq = qp->sq.part->ibv,
+		.recv_cq = qp->rq.part->ibv,
 	};
 	struct ibv_qp_cap cap = {conf->send_depth, conf->recv_depth, conf->max_sges, 1,
 				 conf->max_inline};
@@ -130,12 +130,12 @@ qp_create_on_device(struct verbs_qp *qp)
 static int
 qp_start(struct verbs_qp *qp)
 {
-	const struct weir_qp_conf *conf = &qp->qp.conf;
+	struct weir_qp_conf *conf = &qp->qp.conf;
 	struct weir_dev *dev = qp->qp.dev;
 
-	if (qp_create_on_device(qp) < 0 ||
-	    verbs_queue_attach(&qp->sq, qp, conf->send_cq, conf->send_depth) < 0 ||
-	    verbs_queue_attach(&qp->rq, qp, conf->recv_cq, conf->recv_depth) < 0)
+	if (verbs_queue_attach(&qp->sq, qp, conf->send_cq, &conf->send_depth) < 0 ||
+	    verbs_queue_attach(&qp->rq, qp, conf->recv_cq, &conf->recv_depth) < 0 ||
+	    qp_create_on_device(qp) < 0)
 		return -rte_errno;
 	if ((dev->caps.flags & WEIR_CAP_IMM) || conf->max_inline >= sizeof(rte_be32_t))
 		return 0;

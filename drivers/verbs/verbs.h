@@ -20,6 +20,7 @@
 #include "common/inet.h"
 
 #define VERBS_SGES_MAX 16
+#define VERBS_CQ_PARTS_MAX 32
 #define VERBS_QUEUES_MAX (1 << 17) /* On one CQ. */
 
 struct verbs_conf {
@@ -48,6 +49,7 @@ struct verbs_dev {
 	bool removed;
 	uint8_t max_read_depth;
 	uint16_t max_read_sges;
+	uint32_t max_part_depth;
 	uint32_t signal_from;	   /* Requests of this length are always signalled. */
 	union inet_address source; /* From gid_index; else its family is 0. */
 	int logged_gid;
@@ -57,13 +59,22 @@ struct verbs_dev {
 	LIST_ENTRY(verbs_dev) link;
 };
 
+struct verbs_cq_part {
+	struct ibv_cq *ibv;
+	uint32_t room; /* Entries that no queue has been promised. The control side's. */
+};
+
+/* One of the device's CQs, until its queues need more entries than the device gives one. */
 struct verbs_cq {
 	struct weir_cq cq;
-	struct ibv_cq *ibv;
+	uint32_t nb_parts; /* Raised by control operations. */
+	uint32_t next_part;
 	struct verbs_queue **queues; /* By handle. Written by control operations. */
 	struct weir_mailbox mailbox;
 	TAILQ_HEAD(, verbs_queue) halted;
 	uint32_t next_handle;
+	uint32_t part_depth;
+	struct verbs_cq_part parts[VERBS_CQ_PARTS_MAX];
 };
 
 /* In a slot's flags, beside WEIR_WR_SIGNAL: the WRITE of a pair, which its SEND speaks for. */
@@ -90,6 +101,8 @@ struct verbs_queue {
 	uint64_t flush_at; /* When to abandon it; 0 until it is next seen waiting. */
 	struct verbs_qp *qp;
 	struct verbs_cq *cq;
+	struct verbs_cq_part *part;
+	uint32_t promised;
 	TAILQ_ENTRY(verbs_queue) link;
 	struct weir_mail halt;
 	struct weir_mail detach;
@@ -190,11 +203,18 @@ const char *verbs_memory_remedy(int error);
 struct weir_cq *verbs_create_cq(struct weir_dev *dev, uint32_t depth);
 void verbs_destroy_cq(struct weir_cq *cq);
 
-/* Control operations. An attached queue holds a reference to its QP. */
+/* Finds the queue a place on a CQ, and may lower "*depth". It then holds a reference to its QP. */
 int verbs_queue_attach(struct verbs_queue *queue, struct verbs_qp *qp, struct weir_cq *cq,
-		       uint32_t depth);
+		       uint32_t *depth);
 void verbs_queue_halt(struct verbs_queue *queue);
 void verbs_queue_detach(struct verbs_queue *queue);
+
+/* poll.c */
+
+uint16_t verbs_poll(struct weir_cq *cq, struct weir_wc *wcs, uint16_t max);
+
+/* On the queue's thread, once the QP is known to be in the error state. */
+void verbs_queue_note_halted(struct verbs_queue *queue);
 
 /* qp.c */
 

@@ -436,6 +436,12 @@ run_once(void (*body)(void), bool split)
 }
 
 void
+world_run_whole(void (*body)(void))
+{
+	run_once(body, false);
+}
+
+void
 world_run(void (*body)(void))
 {
 	run_once(body, false);

@@ -82,6 +82,7 @@ extern struct world {
 } world;
 
 void world_run(void (*body)(void));
+void world_run_whole(void (*body)(void)); /* Not again with split pollers. */
 
 #define step ends_step
 #define settle ends_settle

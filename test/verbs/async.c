@@ -1,0 +1,110 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Faults that come as events end the channels that they touch, with a reason, and no others. */
+
+#include "adapter.h"
+#include "chan/chan.h"
+#include "suite.h"
+
+static struct link
+link_on(struct node *a, const char *host)
+{
+	struct uri uri = uri_of("verbs", host);
+	struct link link = link_at(a, &uri, node_create(""), &uri);
+
+	exchange(link, 20);
+	return link;
+}
+
+RXE_TEST(async, port_that_goes_down_ends_its_channels_and_works_again_when_up)
+{
+	struct node *node = node_create("");
+	struct link bystander = link_on(node, target_host());
+	struct link link = link_on(node, "198.18.4.1");
+
+	shell("ip link set card3 down");
+	EXPECT_CLOSED(link.a, -ENETDOWN);
+	CHECK_MENTIONS(weir_chan_reason(link.a->chan), "port went down: rxe3:1");
+	WAIT(probe_is_closed(link.b));
+	exchange(bystander, 20);
+	shell("ip link set card3 up");
+	link_close(link_on(node, "198.18.4.1"));
+}
+
+RXE_TEST(async, access_error_ends_the_channel_of_that_queue_pair)
+{
+	struct link link = link_open("");
+	struct link bystander = link_between(link.a->node, link.b->node);
+	struct weir_sge sge = {.addr = &link, .length = 8};
+	struct weir_send_wr wr = send_wr(0, WEIR_OP_WRITE, &sge);
+
+	wr.flags |= WEIR_WR_INLINE;
+	wr.rkey = 0xbad;
+	link.a->node->frozen = true;
+	CHECK_EQ(probe_qp(link.a)->post_send(probe_qp(link.a), &wr, 1), 1);
+	WAIT(probe_is_closed(link.b));
+	CHECK(link.b->status != 0);
+	link.a->node->frozen = false;
+	WAIT(probe_is_closed(link.a));
+	exchange(bystander, 20);
+}
+
+SIW_TEST(async, queue_pair_event_gives_the_reason)
+{
+	struct link link = link_open("");
+	struct weir_sge sge = {.addr = &link, .length = 8};
+	struct weir_send_wr wr = send_wr(0, WEIR_OP_WRITE, &sge);
+
+	wr.flags |= WEIR_WR_INLINE;
+	wr.rkey = 0xbad;
+	CHECK_EQ(probe_qp(link.a)->post_send(probe_qp(link.a), &wr, 1), 1);
+	EXPECT_CLOSED(link.b, -EPROTO);
+	CHECK_MENTIONS(weir_chan_reason(link.b->chan), "siw0:1 reports");
+	EXPECT_CLOSED(link.a, -ECONNRESET);
+}
+
+VERBS_TEST(async, overrun_of_a_completion_queue_ends_its_channels)
+{
+	struct node *a = node_open(FIXED_WINDOW(64));
+	struct node *b;
+	struct link link;
+
+	adapter.true_cq_entries = 7;
+	b = node_open(FIXED_WINDOW(64));
+	adapter.true_cq_entries = 0;
+	link = link_between(a, b);
+	CHECK_EQ(offer(link.a, BURST), BURST);
+	b->frozen = true;
+	WAIT(link.b->chan->handle.port->removed);
+	b->frozen = false;
+	EXPECT_CLOSED(link.b, -ENODEV);
+	CHECK_MENTIONS(weir_chan_reason(link.b->chan), "completion queue");
+	WAIT(probe_is_closed(link.a));
+}
+
+VERBS_TEST(async, post_that_the_device_refuses_ends_the_channel)
+{
+	struct link link = link_open("");
+
+	adapter.refuses_sends = true;
+	CHECK_EQ(offer(link.a, 1), 1);
+	EXPECT_CLOSED(link.a, -EIO);
+	CHECK_MENTIONS(weir_chan_reason(link.a->chan), "refused a request");
+	EXPECT_CLOSED(link.b, -ECONNRESET);
+}
+
+/* rxe finishes a removal only when this process has gone, so it has a suite to itself. */
+RXE_TEST(removal, removed_device_ends_its_channels_and_its_listener)
+{
+	struct node *node = node_create("");
+	struct link bystander = link_on(node, target_host());
+	struct link link = link_on(node, "198.18.5.1");
+
+	offer(link.a, BURST);
+	shell("rdma link delete rxe4 </dev/null >/dev/null 2>&1 &");
+	EXPECT_CLOSED(link.a, -ENODEV);
+	EXPECT_CLOSED(link.b, -ENODEV);
+	CHECK_MENTIONS(weir_chan_reason(link.a->chan), "rxe4:1");
+	WAIT(link.b->node->listener_failures == 1);
+	exchange(bystander, 20);
+}
