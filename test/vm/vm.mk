@@ -14,6 +14,7 @@ vm-shell:
 test-vm:
 	@config/packages install build test vm
 	@$(MAKE) test-vm-rig
+	@$(MAKE) test-vm-suites
 	@$(MAKE) test-vm-e2e
 
 test-vm-rig:
@@ -21,3 +22,19 @@ test-vm-rig:
 
 test-vm-e2e: all
 	@$(VM_PYTEST) test/vm/test_between_hosts.py
+
+WRAPPED := ibv_get_device_list ibv_create_cq ibv_create_qp rdma_get_cm_event
+$(OUT)/test/verbs: $(call objects,test/verbs/*.c test/chan/world.c test/chan/traffic.c \
+		test/common/*.c) $(LIB_OBJS)
+	$(call link,-lcriterion $(WRAPPED:%=-Xlinker --wrap=%))
+
+# Each run has a guest of its own, in which one thread polls.
+VM_RUNS := chan@rxe chan@rxe-bare chan@siw driver@rxe driver@rxe-bare driver@siw verbs@rxe,siw
+.PHONY: test-vm-suites $(VM_RUNS:%=vm/%)
+
+test-vm-suites:
+	@$(MAKE) $(JOBS) --output-sync $(VM_RUNS:%=vm/%)
+
+$(VM_RUNS:%=vm/%): vm/%: $(OUT)/test/$$(firstword $$(subst @, ,$$*))
+	@echo "  RUN $* in a guest"
+	@test/vm/run --timeout 900 test/vm/suites $(lastword $(subst @, ,$*)) $< $(SUITE_ARGS)
