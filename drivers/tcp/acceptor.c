@@ -14,6 +14,7 @@
 #include "common/inet.h"
 #include "deadline.h"
 #include "greeting.h"
+#include "mpa.h"
 #include "tcp.h"
 
 /* Of one listener. The oldest gives way, so that silent peers cannot lock others out. */
@@ -82,12 +83,17 @@ turn_away(int fd, enum tcp_greeting_kind kind, const struct weir_private *privat
 	close(fd);
 }
 
-/* "error" has come from weir_fail(). What does not speak our wire gets no answer. */
+/* "error" has come from weir_fail(). What does not speak our wire gets no greeting. */
 static void
 request_drop(struct weir_request *request, int error)
 {
+	const struct weir_private *refusal = &request->listener->listener.iwarp_refusal;
+
 	WEIR_LOG(INFO, "tcp://%s: dropped %s: %s", request->listener->address,
 		 request->event.event.detail, weir_last_error());
+	if (error == -EPROTO && refusal->length > 0)
+		tcp_mpa_reject(request->watch.fd, request->hearing.bytes, request->hearing.size,
+			       refusal);
 	if (error == -EPROTO)
 		close(request_free(request));
 	else

@@ -111,18 +111,23 @@ async_take(struct verbs_dev *dev, const struct ibv_async_event *event)
 	}
 }
 
+void
+verbs_async_drain(struct verbs_dev *dev)
+{
+	struct ibv_async_event event;
+
+	while (ibv_get_async_event(dev->context, &event) == 0) {
+		async_take(dev, &event);
+		ibv_ack_async_event(&event);
+	}
+	if (errno != EAGAIN && errno != EINTR)
+		device_lose(dev, "was removed");
+}
+
 static void
 async_on_ready(struct hub_watch *watch)
 {
-	struct verbs_dev *dev = container_of(watch, struct verbs_dev, async);
-	struct ibv_async_event event;
-
-	if (ibv_get_async_event(dev->context, &event) == 0) {
-		async_take(dev, &event);
-		ibv_ack_async_event(&event);
-	} else if (errno != EAGAIN && errno != EINTR) {
-		device_lose(dev, "was removed");
-	}
+	verbs_async_drain(container_of(watch, struct verbs_dev, async));
 }
 
 int

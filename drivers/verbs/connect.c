@@ -44,7 +44,8 @@ qp_unreachable(struct verbs_qp *qp, int error)
 
 	event->error = error;
 	snprintf(event->detail, sizeof(event->detail), "%s", weir_last_error());
-	verbs_endpoint_close(&qp->endpoint);
+	if (!qp->awaits_answer)
+		verbs_endpoint_close(&qp->endpoint);
 	if (qp->state != VERBS_DOWN)
 		qp->state = VERBS_IDLE;
 }
@@ -132,8 +133,10 @@ connector_request(struct verbs_qp *qp)
 
 	if (verbs_dev_of(qp->qp.dev)->is_iwarp && verbs_qp_make_ready(qp, &mtu) < 0)
 		return -rte_errno;
-	if (rdma_connect(qp->endpoint.id, &param) == 0)
+	if (rdma_connect(qp->endpoint.id, &param) == 0) {
+		qp->awaits_answer = verbs_dev_of(qp->qp.dev)->is_iwarp;
 		return 0;
+	}
 	if (errno == ECONNREFUSED)
 		return weir_fail(ECONNREFUSED, "nobody listens there");
 	return fail_no_answer("the request", errno);
@@ -227,10 +230,26 @@ connector_step(struct verbs_qp *qp, const struct verbs_cm_event *event)
 }
 
 static void
+qp_on_late_answer(struct verbs_qp *qp)
+{
+	if (qp->destroyed)
+		verbs_qp_bury(qp);
+	else
+		verbs_endpoint_close(&qp->endpoint);
+}
+
+static void
 qp_on_event(struct verbs_endpoint *endpoint, const struct verbs_cm_event *event)
 {
 	struct verbs_qp *qp = container_of(endpoint, struct verbs_qp, endpoint);
 
+	if (qp->awaits_answer && event->type != RDMA_CM_EVENT_ADDR_CHANGE) {
+		qp->awaits_answer = false;
+		if (qp->state == VERBS_DOWN) {
+			qp_on_late_answer(qp);
+			return;
+		}
+	}
 	if (qp->state == VERBS_CONNECTING) {
 		int error = connector_step(qp, event);
 
@@ -245,6 +264,7 @@ qp_on_event(struct verbs_endpoint *endpoint, const struct verbs_cm_event *event)
 		break;
 	case RDMA_CM_EVENT_DISCONNECTED:
 	case RDMA_CM_EVENT_REJECTED:
+		verbs_async_drain(verbs_dev_of(qp->qp.dev)); /* It may hold the cause. */
 		verbs_qp_end(qp, WEIR_STATUS_OK, "%s", "");
 		break;
 	case RDMA_CM_EVENT_UNREACHABLE:
@@ -343,7 +363,8 @@ verbs_disconnect(struct weir_qp *base)
 	struct verbs_qp *qp = verbs_qp_of(base);
 
 	verbs_qp_halt(qp);
-	if (qp->endpoint.id != NULL)
-		rdma_disconnect(qp->endpoint.id);
+	if (qp->endpoint.id == NULL || qp->awaits_answer)
+		return;
+	rdma_disconnect(qp->endpoint.id);
 	verbs_endpoint_close(&qp->endpoint);
 }

@@ -55,7 +55,14 @@ void
 verbs_destroy_cq(struct weir_cq *base)
 {
 	struct verbs_cq *cq = verbs_cq_of(base);
+	struct verbs_qp *next;
 
+	for (struct verbs_qp *qp = LIST_FIRST(&verbs_dev_of(base->dev)->qps); qp != NULL;
+	     qp = next) {
+		next = LIST_NEXT(qp, link);
+		if (qp->destroyed && (qp->sq.cq == cq || qp->rq.cq == cq))
+			verbs_qp_bury(qp);
+	}
 	weir_mailbox_read(&cq->mailbox);
 	for (uint32_t i = 0; i < cq->nb_parts; i++)
 		ibv_destroy_cq(cq->parts[i].ibv);

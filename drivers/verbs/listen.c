@@ -2,6 +2,7 @@
 
 /* Listeners, and the requests that come to them. */
 
+#include <ifaddrs.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +14,14 @@
 struct verbs_listener {
 	struct weir_dev_listener listener;
 	struct verbs_endpoint endpoint;
+	SLIST_HEAD(, side_door) side_doors;
+};
+
+/* Listens at one address, for a wildcard listener that had to take another port. */
+struct side_door {
+	struct verbs_endpoint endpoint;
+	struct verbs_listener *listener;
+	SLIST_ENTRY(side_door) next;
 };
 
 /* Its endpoint loses the ID if the connector gives up. */
@@ -56,9 +65,8 @@ verbs_reject(struct weir_request *request, const struct weir_private *private)
 }
 
 static void
-listener_on_event(struct verbs_endpoint *endpoint, const struct verbs_cm_event *event)
+listener_take(const struct verbs_listener *listener, const struct verbs_cm_event *event)
 {
-	struct verbs_listener *listener = container_of(endpoint, struct verbs_listener, endpoint);
 	struct rdma_cm_id *id = event->id;
 	struct weir_request *request;
 	struct weir_dev_event *arrival;
@@ -85,25 +93,96 @@ listener_on_event(struct verbs_endpoint *endpoint, const struct verbs_cm_event *
 	hub_event_queue(&verbs_hub, &request->arrival);
 }
 
-static int
-listener_bind(struct verbs_listener *listener, const char *address, bool any_port)
+static void
+listener_on_event(struct verbs_endpoint *endpoint, const struct verbs_cm_event *event)
 {
-	const struct verbs_dev *dev = verbs_dev_of(listener->listener.dev);
-	union inet_address found[INET_CHOICES_MAX];
-	struct rdma_cm_id *id;
-	int on = 1;
+	listener_take(container_of(endpoint, struct verbs_listener, endpoint), event);
+}
 
-	if (weir_inet_resolve(address, found) < 0 ||
-	    verbs_endpoint_open(&listener->endpoint, dev->conf.traffic_class) < 0)
+static void
+side_door_on_event(struct verbs_endpoint *endpoint, const struct verbs_cm_event *event)
+{
+	listener_take(container_of(endpoint, struct side_door, endpoint)->listener, event);
+}
+
+/* rdma_cm takes a loopback address for the wildcard, so a binding must show a device. */
+static int
+endpoint_listen(struct verbs_endpoint *endpoint, struct weir_dev *dev, union inet_address *local)
+{
+	char text[INET_TEXT_SIZE];
+	int on = 1;
+	int error = 0;
+
+	if (verbs_endpoint_open(endpoint, verbs_dev_of(dev)->conf.traffic_class) < 0)
 		return -rte_errno;
-	id = listener->endpoint.id;
+	if (rdma_set_option(endpoint->id, RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &on, sizeof(on)) !=
+		    0 ||
+	    rdma_bind_addr(endpoint->id, &local->any) != 0)
+		error = errno;
+	else if (endpoint->id->verbs == NULL && !inet_is_wildcard(local))
+		error = EADDRNOTAVAIL;
+	if (error == 0 && rdma_listen(endpoint->id, BACKLOG) != 0)
+		error = errno;
+	if (error != 0)
+		return weir_fail(error, "cannot listen at verbs://%s: %s%s",
+				 weir_inet_format(local, text), strerror(error),
+				 error == EADDRINUSE
+					 ? "; stop what listens there, or choose another port"
+					 : "");
+	return 0;
+}
+
+static void
+listener_try_side_door(struct verbs_listener *listener, union inet_address *local)
+{
+	struct side_door *door = calloc(1, sizeof(*door));
+
+	if (door == NULL)
+		return;
+	*door = (struct side_door){.endpoint.on_event = side_door_on_event, .listener = listener};
+	if (endpoint_listen(&door->endpoint, listener->listener.dev, local) == 0) {
+		SLIST_INSERT_HEAD(&listener->side_doors, door, next);
+	} else {
+		verbs_endpoint_close(&door->endpoint);
+		free(door);
+	}
+}
+
+/* One device that cannot have the port fails a wildcard listen for all the others. */
+static void
+listener_open_side_doors(struct verbs_listener *listener, const union inet_address *wildcard)
+{
+	struct ifaddrs *list;
+
+	if (getifaddrs(&list) != 0)
+		return;
+	for (const struct ifaddrs *entry = list; entry != NULL; entry = entry->ifa_next) {
+		union inet_address local;
+
+		if (entry->ifa_addr == NULL ||
+		    entry->ifa_addr->sa_family != wildcard->any.sa_family)
+			continue;
+		memcpy(&local, entry->ifa_addr, inet_length(wildcard));
+		inet_set_port(&local, inet_port(wildcard));
+		listener_try_side_door(listener, &local);
+	}
+	freeifaddrs(list);
+}
+
+static int
+listener_open(struct verbs_listener *listener, const char *address, bool any_port)
+{
+	union inet_address found[INET_CHOICES_MAX];
+
+	if (weir_inet_resolve(address, found) < 0)
+		return -rte_errno;
+	if (any_port && inet_is_wildcard(&found[0]))
+		listener_open_side_doors(listener, &found[0]);
 	if (any_port)
 		inet_set_port(&found[0], 0);
-	if (rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &on, sizeof(on)) != 0 ||
-	    rdma_bind_addr(id, &found[0].any) != 0 || rdma_listen(id, BACKLOG) != 0)
-		return weir_fail(errno, "cannot listen at verbs://%s: %s", address,
-				 strerror(errno));
-	listener->listener.port = ntohs(rdma_get_src_port(id));
+	if (endpoint_listen(&listener->endpoint, listener->listener.dev, &found[0]) < 0)
+		return -rte_errno;
+	listener->listener.port = ntohs(rdma_get_src_port(listener->endpoint.id));
 	return 0;
 }
 
@@ -116,7 +195,7 @@ verbs_listen(struct weir_dev *dev, const char *address, const struct weir_listen
 		return weir_fail_no_memory();
 	listener->listener = (struct weir_dev_listener){.dev = dev, .context = param->context};
 	listener->endpoint.on_event = listener_on_event;
-	if (listener_bind(listener, address, param->any_port) == 0)
+	if (listener_open(listener, address, param->any_port) == 0)
 		return &listener->listener;
 	verbs_unlisten(&listener->listener);
 	return NULL;
@@ -126,7 +205,13 @@ void
 verbs_unlisten(struct weir_dev_listener *base)
 {
 	struct verbs_listener *listener = container_of(base, struct verbs_listener, listener);
+	struct side_door *door;
 
+	while ((door = SLIST_FIRST(&listener->side_doors)) != NULL) {
+		SLIST_REMOVE_HEAD(&listener->side_doors, next);
+		verbs_endpoint_close(&door->endpoint);
+		free(door);
+	}
 	verbs_endpoint_close(&listener->endpoint);
 	free(listener);
 }

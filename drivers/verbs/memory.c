@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "verbs.h"
 
@@ -40,18 +41,16 @@ verbs_memory_remedy(int error)
 static void
 explain_refusal(const struct weir_mr *mr, int error)
 {
-	size_t needed = pinned_bytes + mr->length;
 	struct rlimit limit;
 
-	if (limit_may_explain(error, &limit) && needed > limit.rlim_cur)
+	if (limit_may_explain(error, &limit) && pinned_bytes + mr->length > limit.rlim_cur)
 		weir_fail(ENOMEM,
-			  "%s needs at least %zu KiB of locked memory, and the memlock limit is "
-			  "%zu KiB; raise it ('ulimit -l', LimitMEMLOCK=), or lower the option "
-			  "memory",
-			  mr->dev->name, (needed + KIB - 1) / KIB, (size_t)limit.rlim_cur / KIB);
+			  "the memlock limit is %zu KiB, with %zu KiB in use; raise it "
+			  "('ulimit -l', LimitMEMLOCK=), or lower the option memory",
+			  (size_t)limit.rlim_cur / KIB, pinned_bytes / KIB);
 	else
-		weir_fail(error, "cannot register %zu bytes with %s: %s%s", mr->length,
-			  mr->dev->name, strerror(error), verbs_memory_remedy(error));
+		weir_fail(error, "%s refused to register memory: %s%s", mr->dev->name,
+			  strerror(error), verbs_memory_remedy(error));
 }
 
 /* Whole pages that no child inherits, so a fork cannot move them from under the device. */
@@ -66,6 +65,20 @@ mr_allocate(struct verbs_mr *mr)
 	mr->allocated = true;
 	madvise(mr->mr.addr, mr->mr.length, MADV_DONTFORK);
 	return 0;
+}
+
+/*
+ * DPDK's mlx5 driver turns on libibverbs' fork protection as it loads, which hides every
+ * registered page from a child, and with it whatever else lies in that page. A kernel
+ * that copies pinned pages at a fork has no need of that.
+ */
+static void
+mr_leave_to_children(const struct weir_mr *mr)
+{
+	char *start = RTE_PTR_ALIGN_FLOOR((char *)mr->addr, getpagesize());
+
+	if (ibv_is_fork_initialized() == IBV_FORK_UNNEEDED)
+		madvise(start, RTE_PTR_DIFF(mr->addr, start) + mr->length, MADV_DOFORK);
 }
 
 static unsigned int
@@ -101,6 +114,8 @@ mr_register(struct verbs_mr *mr, uint32_t access)
 		explain_refusal(base, errno);
 		return -rte_errno;
 	}
+	if (!on_demand && !mr->allocated)
+		mr_leave_to_children(base);
 	mr->pinned = on_demand ? 0 : base->length;
 	pinned_bytes += mr->pinned;
 	base->lkey = mr->ibv->lkey;

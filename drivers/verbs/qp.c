@@ -187,20 +187,29 @@ verbs_qp_halt(struct verbs_qp *qp)
 }
 
 void
+verbs_qp_bury(struct verbs_qp *qp)
+{
+	verbs_endpoint_close(&qp->endpoint);
+	if (qp->ibv != NULL)
+		ibv_destroy_qp(qp->ibv);
+	if (qp->words != NULL)
+		verbs_dereg_mr(qp->words);
+	LIST_REMOVE(qp, link);
+	verbs_queue_detach(&qp->sq);
+	verbs_queue_detach(&qp->rq);
+	hub_object_put(&verbs_hub, &qp->object);
+}
+
+void
 verbs_destroy_qp(struct weir_qp *base)
 {
 	struct verbs_qp *qp = verbs_qp_of(base);
 
 	if (qp->endpoint.id != NULL)
 		verbs_disconnect(base);
-	if (qp->ibv != NULL)
-		ibv_destroy_qp(qp->ibv);
-	if (qp->words != NULL)
-		verbs_dereg_mr(qp->words);
 	hub_event_cancel(&verbs_hub, &qp->outcome);
 	hub_event_cancel(&verbs_hub, &qp->ending);
-	LIST_REMOVE(qp, link);
-	verbs_queue_detach(&qp->sq);
-	verbs_queue_detach(&qp->rq);
-	hub_object_put(&verbs_hub, &qp->object);
+	qp->destroyed = true;
+	if (!qp->awaits_answer)
+		verbs_qp_bury(qp);
 }

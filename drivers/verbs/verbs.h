@@ -131,6 +131,9 @@ struct verbs_qp {
 	LIST_ENTRY(verbs_qp) link;
 	enum verbs_state state;
 	struct verbs_endpoint endpoint;
+	/* An iWARP request is out. Destroying its ID or QP would block until the peer answers. */
+	bool awaits_answer;
+	bool destroyed; /* By its owner, during that wait. */
 	struct weir_conn_param param;
 	struct hub_event outcome;
 	struct hub_event ending;
@@ -172,6 +175,9 @@ void verbs_name_port(char name[WEIR_DEV_NAME_SIZE], struct ibv_context *context,
 
 int verbs_async_open(struct verbs_dev *dev);
 void verbs_async_close(struct verbs_dev *dev);
+
+/* Takes the events that wait now. */
+void verbs_async_drain(struct verbs_dev *dev);
 
 /* Every open device on that adapter gets WEIR_DEV_REMOVED. */
 void verbs_adapter_removed(struct ibv_context *context);
@@ -220,6 +226,9 @@ void verbs_queue_note_halted(struct verbs_queue *queue);
 
 struct weir_qp *verbs_create_qp(struct weir_dev *dev, const struct weir_qp_conf *conf);
 void verbs_destroy_qp(struct weir_qp *qp);
+
+/* Ends a QP that was destroyed while it awaited an answer. Blocks if that has not come. */
+void verbs_qp_bury(struct verbs_qp *qp);
 
 /* Lowers the device's inline size, which no query tells, to what it grants. */
 int verbs_probe_inline(struct verbs_dev *dev);

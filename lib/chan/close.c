@@ -78,6 +78,10 @@ chan_fail_on_status(struct weir_chan *chan, enum weir_status status, const char 
 	};
 	bool vague = status == WEIR_STATUS_OK || status == WEIR_STATUS_FLUSHED;
 
+	/* A connect ends in an event, which tells more than a flush that overtakes it. */
+	if (status == WEIR_STATUS_FLUSHED && chan->state == CHAN_CONNECTING && chan->is_connector &&
+	    !chan->established)
+		return;
 	if (status != WEIR_STATUS_FLUSHED && weir_timer_is_armed(&chan->grace)) {
 		weir_timer_cancel(&chan->grace);
 		chan_on_grace_over(&chan->grace);

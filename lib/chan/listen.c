@@ -79,6 +79,15 @@ door_refuse(const struct door *door, struct weir_request *request, enum wire_cod
 	door->port->driver->reject(request, &refusal);
 }
 
+static struct weir_private
+redirection_to(const struct door *door)
+{
+	char port[sizeof("65535")];
+
+	snprintf(port, sizeof(port), "%u", door->dev_listener->port);
+	return wire_private_encode(WIRE_CODE_USE_RDMA, port);
+}
+
 static void
 door_admit(const struct door *door, const struct weir_dev_event *event, const char *greeting)
 {
@@ -116,8 +125,9 @@ door_on_event(struct weir_watcher *watcher, const struct weir_dev_event *event)
 		door_refuse(door, event->request, WIRE_CODE_NOT_WEIR, "not a Weir channel");
 	} else if (code == WIRE_CODE_COULD_RDMA && door != first && first->dev_listener != NULL &&
 		   !first->port->removed) {
-		snprintf(text, sizeof(text), "%u", first->dev_listener->port);
-		door_refuse(door, event->request, WIRE_CODE_USE_RDMA, text);
+		struct weir_private redirection = redirection_to(first);
+
+		door->port->driver->reject(event->request, &redirection);
 	} else {
 		door_admit(door, event, text);
 	}
@@ -237,7 +247,11 @@ doors_open_both(struct weir_listener *listener)
 		return result;
 	door_shut(&listener->first);
 	result = door_open(&listener->fallback, false);
-	return result < 0 ? result : door_open(&listener->first, true);
+	if (result == 0)
+		result = door_open(&listener->first, true);
+	if (result == 0)
+		listener->fallback.dev_listener->iwarp_refusal = redirection_to(&listener->first);
+	return result;
 }
 
 static int

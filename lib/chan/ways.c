@@ -78,19 +78,23 @@ chan_address(const struct weir_chan *chan, char address[WEIR_ADDRESS_MAX])
 bool
 chan_take_redirection(struct weir_chan *chan, const char *text)
 {
+	bool could_rdma =
+		is_on_fallback(chan) || chan->handle.port->driver->role == WEIR_ROLE_PREFERRED;
 	uint64_t port;
 
-	if (!is_on_fallback(chan) || chan->ways.named_port != 0 ||
+	if (!could_rdma || chan->ways.named_port != 0 ||
 	    weir_parse_number("port", text, WEIR_UNIT_COUNT, 1, UINT16_MAX, &port) < 0)
 		return false;
 	chan->ways.named_port = port;
+	chan->ways.redirected = true;
 	return true;
 }
 
 bool
 chan_has_another_way(const struct weir_chan *chan)
 {
-	return chan->ways.fallback != NULL && !chan->ways.given_up && !chan->established;
+	return (chan->ways.fallback != NULL || chan->ways.redirected) && !chan->ways.given_up &&
+	       !chan->established;
 }
 
 /* The fallback is cut short only once, since a listener that accepts by hand may be slow. */
@@ -127,11 +131,21 @@ chan_on_pause_over(struct weir_timer *timer)
 	chan_attempt(container_of(timer, struct weir_chan, retry));
 }
 
+static struct weir_port *
+next_port(const struct weir_chan *chan)
+{
+	const struct chan_ways *ways = &chan->ways;
+
+	if (is_on_fallback(chan))
+		return preferred_is_usable(ways) ? ways->preferred : ways->fallback;
+	return ways->redirected ? chan->handle.port : ways->fallback;
+}
+
 void
 chan_take_another_way(struct weir_chan *chan)
 {
 	struct chan_ways *ways = &chan->ways;
-	bool prefers = is_on_fallback(chan) && preferred_is_usable(ways);
+	struct weir_port *port = next_port(chan);
 
 	note_failure(chan);
 	chan_rx_finish(&chan->rx);
@@ -139,16 +153,17 @@ chan_take_another_way(struct weir_chan *chan)
 	chan_dismiss(chan);
 	weir_timer_cancel(&chan->grace);
 	ways->switching = false;
+	ways->redirected = false;
 	ways->checks = 0;
 	chan->qp = NULL;
 	chan->rank = CHAN_CAUSE_NONE;
 	chan->spoiled = false;
 	chan->teardown = CHAN_TEARDOWN_BEGIN;
 	chan->state = CHAN_CONNECTING;
-	chan_bind(chan, prefers ? ways->preferred : ways->fallback);
+	chan_bind(chan, port);
 	if (chan_admit(chan) < 0)
 		chan_fail(chan, ENOBUFS, "%s", weir_last_error());
-	else if (prefers)
+	else if (!is_on_fallback(chan))
 		chan_attempt(chan);
 	else
 		weir_timer_arm(&chan->poller->wheel, &chan->retry, chan_back_off(chan),

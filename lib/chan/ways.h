@@ -16,7 +16,8 @@
 struct chan_ways {
 	struct weir_port *preferred; /* Both are NULL unless the connector has both. */
 	struct weir_port *fallback;
-	bool switching; /* The teardown under way leads to the other way. */
+	bool switching;	 /* The teardown under way leads to the other way. */
+	bool redirected; /* That way is the preferred one, at named_port. */
 	bool given_up;
 	bool refused;	     /* An attempt found nobody listening. */
 	uint16_t named_port; /* By the listener; 0 until it has. */
@@ -34,7 +35,7 @@ struct weir_port *chan_ways_open(struct chan_ways *ways, struct weir_poller *pol
 enum wire_code chan_request_code(const struct weir_chan *chan);
 const char *chan_address(const struct weir_chan *chan, char address[WEIR_ADDRESS_MAX]);
 
-/* Returns false if the channel did not ask for one, or the text is no port. */
+/* Returns false if the channel cannot follow one, or the text is no port. */
 bool chan_take_redirection(struct weir_chan *chan, const char *text);
 
 /* Ends an attempt that has had its share of connect_timeout. */

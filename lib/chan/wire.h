@@ -123,7 +123,7 @@ enum wire_code {
 	WIRE_CODE_NO_LISTENER,
 	WIRE_CODE_NOT_WEIR,
 	WIRE_CODE_COULD_RDMA, /* A request by the fallback, from one who would rather not. */
-	WIRE_CODE_USE_RDMA,   /* The rejection of such a request. The text is a port. */
+	WIRE_CODE_USE_RDMA,   /* A rejection whose text is the port to ask at by RDMA. */
 };
 
 #define WIRE_TEXT_MAX 48

@@ -178,21 +178,23 @@ struct weir_qp {
 	struct weir_qp_conf conf; /* As granted. */
 };
 
+struct weir_private {
+	uint8_t length;
+	uint8_t data[WEIR_PRIVATE_MAX];
+};
+
 struct weir_dev_listener {
 	struct weir_dev *dev;
 	void *context;
 	uint16_t port; /* Of the preferred driver's listeners. */
+	/* The opener's, to set: what the fallback rejects iWARP requests to its port with. */
+	struct weir_private iwarp_refusal;
 };
 
 /* A peer's wish to connect. It outlives its listener and device, until answered. */
 struct weir_request;
 
 /* Connection management */
-
-struct weir_private {
-	uint8_t length;
-	uint8_t data[WEIR_PRIVATE_MAX];
-};
 
 struct weir_conn_param {
 	struct weir_private private;
@@ -203,7 +205,8 @@ struct weir_conn_param {
 struct weir_listen_param {
 	const char *group; /* Whose members may connect besides this user, or NULL. */
 	void *context;
-	bool any_port; /* For the preferred driver: a free port, in place of the address's. */
+	/* For the preferred driver: take a free port, and the address's too on devices that can. */
+	bool any_port;
 };
 
 /*

@@ -8,6 +8,8 @@
 #include <rte_mbuf.h>
 #include <rte_memory.h>
 
+#include <weir.h>
+
 #include "base/error.h"
 
 struct span {
@@ -74,22 +76,42 @@ span_compare(const void *left, const void *right)
 	return (a > b) - (a < b);
 }
 
-/* Spans that touch become one registration, so no page is pinned twice. */
-static int
-spans_add(struct weir_keys *keys, struct weir_dev *dev, const void *owner, struct span *spans,
-	  size_t count, uint32_t access)
+/* Spans that touch become one, so that no page is pinned twice. Returns how many are left. */
+static size_t
+spans_join(struct span *spans, size_t count)
 {
-	int result = 0;
+	size_t joined = 0;
 
 	qsort(spans, count, sizeof(*spans), span_compare);
-	for (size_t i = 0; i < count && result == 0;) {
-		struct span run = spans[i];
-
-		while (++i < count && spans[i].start <= run.end)
-			run.end = RTE_MAX(run.end, spans[i].end);
-		result = range_add(keys, dev, owner, run.start, run.end - run.start, access);
+	for (size_t i = 0; i < count; i++) {
+		if (joined > 0 && spans[i].start <= spans[joined - 1].end)
+			spans[joined - 1].end = RTE_MAX(spans[joined - 1].end, spans[i].end);
+		else
+			spans[joined++] = spans[i];
 	}
-	return result;
+	return joined;
+}
+
+/* All or none. */
+static int
+spans_add(struct weir_keys *keys, struct weir_dev *dev, const void *owner, const struct span *spans,
+	  size_t count, uint32_t access)
+{
+	size_t bytes = 0;
+	int result = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		size_t length = spans[i].end - spans[i].start;
+
+		bytes += length;
+		if (result == 0)
+			result = range_add(keys, dev, owner, spans[i].start, length, access);
+	}
+	if (result == 0)
+		return 0;
+	weir_keys_remove(keys, owner);
+	return weir_fail(-result, "cannot register %zu KiB of buffers: %s",
+			 RTE_ALIGN_CEIL(bytes, 1024) / 1024, weir_last_error());
 }
 
 int
@@ -111,10 +133,8 @@ weir_keys_add(struct weir_keys *keys, struct weir_dev *dev, const struct weir_me
 	nb_spans = 0;
 	for (unsigned int i = 0; i < count; i++)
 		nb_spans += spans_of(&memories[i], spans + nb_spans);
-	result = spans_add(keys, dev, owner, spans, nb_spans, access);
+	result = spans_add(keys, dev, owner, spans, spans_join(spans, nb_spans), access);
 	free(spans);
-	if (result < 0)
-		weir_keys_remove(keys, owner);
 	return result;
 }
 

@@ -31,36 +31,24 @@ RXE_TEST(async, port_that_goes_down_ends_its_channels_and_works_again_when_up)
 	link_close(link_on(node, "198.18.4.1"));
 }
 
-RXE_TEST(async, access_error_ends_the_channel_of_that_queue_pair)
+/* siw raises an event for it, and rxe only flushes. */
+VERBS_TEST(async, write_into_a_pool_is_refused_and_ends_that_channel_alone)
 {
 	struct link link = link_open("");
 	struct link bystander = link_between(link.a->node, link.b->node);
+	const struct weir_mr *pool = link.b->chan->handle.port->own_keys.ranges[0].mr;
 	struct weir_sge sge = {.addr = &link, .length = 8};
-	struct weir_send_wr wr = send_wr(0, WEIR_OP_WRITE, &sge);
+	struct weir_send_wr wr = remote_wr(0, WEIR_OP_WRITE, &sge, pool, 0);
 
 	wr.flags |= WEIR_WR_INLINE;
-	wr.rkey = 0xbad;
 	link.a->node->frozen = true;
 	CHECK_EQ(probe_qp(link.a)->post_send(probe_qp(link.a), &wr, 1), 1);
-	WAIT(probe_is_closed(link.b));
-	CHECK(link.b->status != 0);
+	EXPECT_CLOSED(link.b, target_is_siw() ? -EPROTO : -ECONNRESET);
+	if (target_is_siw())
+		CHECK_MENTIONS(weir_chan_reason(link.b->chan), "siw0:1 reports");
 	link.a->node->frozen = false;
 	WAIT(probe_is_closed(link.a));
 	exchange(bystander, 20);
-}
-
-SIW_TEST(async, queue_pair_event_gives_the_reason)
-{
-	struct link link = link_open("");
-	struct weir_sge sge = {.addr = &link, .length = 8};
-	struct weir_send_wr wr = send_wr(0, WEIR_OP_WRITE, &sge);
-
-	wr.flags |= WEIR_WR_INLINE;
-	wr.rkey = 0xbad;
-	CHECK_EQ(probe_qp(link.a)->post_send(probe_qp(link.a), &wr, 1), 1);
-	EXPECT_CLOSED(link.b, -EPROTO);
-	CHECK_MENTIONS(weir_chan_reason(link.b->chan), "siw0:1 reports");
-	EXPECT_CLOSED(link.a, -ECONNRESET);
 }
 
 VERBS_TEST(async, overrun_of_a_completion_queue_ends_its_channels)
