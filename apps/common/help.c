@@ -9,7 +9,8 @@
 #include <weir.h>
 
 static const char common_flags[] =
-	"  --listen URI          Wait for peers at an address, such as shm://name.\n"
+	"  --listen URI          Wait for peers at an address: shm://NAME on this host, or\n"
+	"                        rdma://, verbs:// or tcp://HOST:PORT between hosts.\n"
 	"  --once                With --listen: serve one peer, then exit.\n"
 	"  --connect URI         Connect to a listener, waiting up to connect_timeout for it.\n"
 	"  --dev DRIVER,KEY=VAL  Open a device with settings of its own.\n"

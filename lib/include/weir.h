@@ -16,6 +16,9 @@
  * was split with weir_poller_split(). Calls marked "may block" take a lock or
  * wait for the kernel; the others never do, except on the simulated device.
  *
+ * Fork. In a child forked after weir_eal_init() or weir_poller_create(), calls on
+ * pollers, listeners and channels fail with ECHILD, or do nothing.
+ *
  * Options are strings of the form "key=value,key=value", or NULL. Sizes take K,
  * M and G, times take us, ms and s, and the last value given for a key holds.
  */
@@ -98,10 +101,15 @@ void weir_poller_destroy(struct weir_poller *poller);
 
 /**
  * Open a device with settings of its own: "DRIVER[,key=value...]". Without this
- * call, the first address that needs a driver opens it with its defaults.
- * Owner; may block.
+ * call, the first address that needs a device opens it with its defaults.
  *
- * @return 0, -EINVAL, or -EEXIST if the poller has opened that driver already.
+ * Where a driver has several devices, "device=NAME" opens that one, and a poller
+ * given only such uses no others. With no name, the settings are kept for the
+ * devices that addresses will choose. Owner; may block.
+ *
+ * @return
+ *   0, -EINVAL, -EEXIST if the poller has opened that device already, -ENODEV,
+ *   -ENETDOWN, or -ENOMEM if its buffers exceed the locked-memory limit.
  */
 int weir_poller_open_dev(struct weir_poller *poller, const char *spec);
 
@@ -147,7 +155,10 @@ enum weir_event_type {
 	 *   -ECONNABORTED     weir_abort() was called here
 	 *   -ETIME            a close outlasted "linger"
 	 *   -EPROTO           the peer broke the protocol
-	 *   -ENODEV           the device was removed
+	 *   -ENETUNREACH      there is no route to the peer
+	 *   -EHOSTUNREACH     the peer's name or host was not found
+	 *   -ENETDOWN         the device's port went down
+	 *   -ENODEV           the device was removed, or failed as a whole
 	 *   -EIO              any other failure of the device
 	 */
 	WEIR_EVENT_CLOSED,
@@ -181,8 +192,8 @@ uint16_t weir_poll(struct weir_poller *poller, struct weir_event *events, uint16
 /* Connecting */
 
 /**
- * Listen at an address such as "shm://name". Accepted channels take @p options
- * and start with @p context. Owner; may block.
+ * Listen at an address such as "shm://name" or "rdma://host:port". Accepted
+ * channels take @p options and start with @p context. Owner; may block.
  *
  * @return NULL with EINVAL, EADDRINUSE, EACCES or what the device reports.
  */
@@ -195,9 +206,11 @@ void weir_listener_close(struct weir_listener *listener);
 /**
  * Start to connect, waiting up to "connect_timeout" for a listener to appear.
  * WEIR_EVENT_CONNECTED or WEIR_EVENT_CLOSED follows. Owner; may block when it
- * opens a device.
+ * opens a device or chooses one by route.
  *
- * @return NULL with EINVAL, or ENOBUFS if the poller has no room for a channel.
+ * @return
+ *   NULL with EINVAL, ENOBUFS if the poller has no room for a channel, or why no
+ *   device leads there: ENODEV, ENETUNREACH, EHOSTUNREACH, ENETDOWN or ENOMEM.
  */
 struct weir_chan *weir_connect(struct weir_poller *poller, const char *uri, const char *options,
 			       void *context);
@@ -304,8 +317,8 @@ void weir_chan_set_context(struct weir_chan *chan, void *context);
 const char *weir_chan_reason(const struct weir_chan *chan);
 
 /**
- * Read a property ("id", "name", "peer", "driver", "greeting", "state"), a
- * negotiated limit or a counter, as text. RX thread.
+ * Read a property ("id", "name", "peer", "driver", "device", "greeting",
+ * "state"), a negotiated limit or a counter, as text. RX thread.
  *
  * @return The text's full length, as snprintf() gives it, or -ENOENT.
  */
