@@ -1,11 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * The sending half of a QP. A send goes to the socket when it is posted, or in a
- * later poll if the socket is full, and completes once the kernel has all of it.
+ * The sending half of a QP. The first post since a poll goes to the socket at once.
+ * Short ones behind it share a system call, in the next poll at the latest. A send
+ * completes once the kernel has all of it.
  */
 
 #include "tcp.h"
+
+/* Past either, sharing a system call saves little. */
+#define HELD_SENDS_MAX 32
+#define HELD_BYTES_MAX (32u << 10)
 
 /* Lets sends go, up to the first READ that would be one too many. */
 static void
@@ -80,6 +85,8 @@ sends_write_batch(struct tcp_qp *qp)
 static void
 sends_issue(struct tcp_qp *qp)
 {
+	qp->requester.held_bytes = 0;
+	qp->requester.held_sends = 0;
 	sends_clear(qp);
 	if (qp->requester.written == qp->requester.cleared || !tcp_writer_enter(qp))
 		return;
@@ -105,13 +112,20 @@ reads_collect(struct tcp_qp *qp)
 	}
 }
 
+/* A QP is listed from its first post until a poll has found all its sends done. */
+static bool
+post_may_wait(const struct tcp_qp *qp)
+{
+	return qp->requester.turn.listed && qp->requester.held_sends < HELD_SENDS_MAX &&
+	       qp->requester.held_bytes < HELD_BYTES_MAX;
+}
+
 uint16_t
 tcp_post_send(struct weir_qp *base, const struct weir_send_wr *wrs, uint16_t count)
 {
 	struct tcp_qp *qp = tcp_qp_of(base);
 	struct soft_sq *sq = &qp->requester.sq;
 	bool takes_sends = __atomic_load_n(&qp->takes_sends, __ATOMIC_RELAXED);
-	bool backlogged = qp->requester.written != sq->posted;
 	uint16_t taken;
 
 	for (taken = 0; taken < count; taken++) {
@@ -121,10 +135,12 @@ tcp_post_send(struct weir_qp *base, const struct weir_send_wr *wrs, uint16_t cou
 			break;
 		soft_sq_defer(sq, &wrs[taken], length);
 		soft_sq_push(sq, &wrs[taken], false);
+		qp->requester.held_bytes += length;
 	}
 	if (taken == 0)
 		return 0;
-	if (!backlogged && !sq->failed)
+	qp->requester.held_sends += taken;
+	if (!sq->failed && !post_may_wait(qp))
 		sends_issue(qp);
 	tcp_rota_add(&tcp_cq_of(base->conf.send_cq)->requesters, &qp->requester.turn);
 	return taken;

@@ -114,6 +114,8 @@ struct tcp_qp {
 		uint32_t written; /* No part of these is in the spill. */
 		uint32_t cleared; /* These need not wait for an earlier READ's answer. */
 		uint32_t reads_done;
+		uint32_t held_sends; /* Posted since the socket was last tried. */
+		uint64_t held_bytes;
 		struct tcp_turn turn;
 	} requester __rte_cache_aligned;
 

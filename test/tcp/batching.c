@@ -65,6 +65,21 @@ TCP_TEST(batching, burst_takes_one_call_to_send_and_one_to_receive)
 	}
 }
 
+TCP_TEST(batching, first_post_goes_at_once_and_those_behind_it_share_a_call)
+{
+	struct pair pair = pair_open((struct end_conf){.depth = BURST});
+
+	ends_settle();
+	end_recv_many(pair.b, BURST, 64);
+	calls = 0;
+	for (uint64_t id = 0; id < BURST; id++)
+		end_send(pair.a, id, 0, 64);
+	CHECK_EQ(calls, 1);
+	CHECK_EQ(calls_to_poll(pair.b->recvs.cq, 1), 1);
+	CHECK_EQ(calls_to_poll(pair.a->sends.cq, BURST), 1);
+	CHECK_EQ(calls_to_poll(pair.b->recvs.cq, BURST - 1), 1);
+}
+
 TCP_TEST(batching, idle_qps_add_one_call_to_a_poll_however_many_they_are)
 {
 	struct pair pair = pair_open((struct end_conf){.depth = BURST});
