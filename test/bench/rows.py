@@ -91,13 +91,13 @@ def tcp_rows(host: Host, tuning: Tuning, veth: Veth) -> list[Row]:
     def sockperf(test: str) -> tuple[Sockperf, ...]:
         return tuple(Sockperf(host, veth, test, 64, mode) for mode in ((), ("--nonblocked",)))
 
-    copying = (Iperf(host, veth), Iperf(host, veth, ("-l", "1M")))
+    iperf = tuple(Iperf(host, veth, mode) for mode in ((), ("-l", "1M"), ("-l", "1M", "-Z")))
     return [
         Row("tcp-burst", "64 B, bursts of 32", RATE, weir("rate", 64, burst=32),
             "sockperf", sockperf("tp"), 5),
         Row("tcp-latency", "64 B one way, median", LATENCY, weir("lat", 64),
             "sockperf", sockperf("pp"), 1.2),
-        Row("tcp-1m", "1 MiB", BANDWIDTH, weir("bw", MIB), "iperf3", copying, 0.9),
+        Row("tcp-1m", "1 MiB", BANDWIDTH, weir("bw", MIB), "iperf3", iperf, 0.9),
     ]
 
 
