@@ -115,6 +115,11 @@ execute_read(struct shm_qp *qp, struct shm_link *link, const struct soft_range *
 	struct shm_record *record;
 	struct soft_hold from;
 
+	/* The peer flushes this READ, and waiting for it to make room could hold up our flush. */
+	if (qp->responder.failed) {
+		qp->responder.rq.offset = 0;
+		return OUTCOME_DONE;
+	}
 	if (offset > range->length)
 		return OUTCOME_MALFORMED;
 	header.length = RTE_MIN(range->length - offset, (uint32_t)SHM_PAYLOAD_MAX);
