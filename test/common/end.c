@@ -160,6 +160,7 @@ ends_step(void)
 	}
 	if (ends_step_hook != NULL)
 		ends_step_hook();
+	target_give_way();
 }
 
 void

@@ -2,6 +2,7 @@
 
 #include "common/target.h"
 
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -42,6 +43,7 @@ static const struct rdma_target {
 };
 
 const struct target *target;
+static bool on_rdma;
 
 static const char *
 selection(void)
@@ -101,12 +103,6 @@ target_selection_is_valid(void)
 	return false;
 }
 
-static bool
-target_is_rdma(void)
-{
-	return strcmp(target_driver(target), "verbs") == 0;
-}
-
 /* librdmacm keeps the descriptors that it opens at its first use. They are no leak of ours. */
 static void
 warm_up_rdma(void)
@@ -136,8 +132,9 @@ void
 target_enter(const struct target *next)
 {
 	target = next;
+	on_rdma = strcmp(target_driver(target), "verbs") == 0;
 	weir_clock_override = target_is_sim() ? weir_sim_clock : NULL;
-	if (target_is_rdma())
+	if (on_rdma)
 		warm_up_rdma();
 }
 
@@ -163,7 +160,7 @@ target_fresh_uri(void)
 	struct uri uri;
 
 	/* All of 127/8 is loopback, so test programs that run at once can have an address each. */
-	if (!target_is_rdma())
+	if (!on_rdma)
 		snprintf(uri.text, sizeof(uri.text), target->uri, serial++, (pid >> 16) + 1,
 			 (pid >> 8) & 255, pid & 255);
 	else
@@ -180,6 +177,13 @@ target_now(void)
 		return weir_clock_override();
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return now.tv_sec * 1000 * MS + now.tv_nsec;
+}
+
+void
+target_give_way(void)
+{
+	if (on_rdma)
+		sched_yield();
 }
 
 uint64_t

@@ -64,6 +64,9 @@ uint64_t target_now(void);
 	for (uint64_t until = target_now() + (duration); target_now() < until;)                    \
 	step
 
+/* Between polls: lets the control thread and the kernel's devices have a guest's one CPU. */
+void target_give_way(void);
+
 /* Long enough for whatever is under way to have happened. */
 uint64_t target_settling_time(void);
 
