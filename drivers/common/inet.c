@@ -69,6 +69,12 @@ endpoint_parse(struct endpoint *endpoint, const char *address)
 	brackets = length >= 2 && address[0] == '[' && address[length - 1] == ']';
 	snprintf(endpoint->host, sizeof(endpoint->host), "%.*s", length - 2 * brackets,
 		 address + brackets);
+	if (brackets && strncasecmp(endpoint->host, "fe80:", 5) == 0 &&
+	    strchr(endpoint->host, '%') == NULL)
+		return weir_fail(
+			EINVAL,
+			"address '%s': a link-local address needs its interface, as in [fe80::1%%eth0]",
+			address);
 	if (brackets ? !is_ipv6(endpoint->host) : !is_ipv4_or_name(endpoint->host))
 		return weir_fail(EINVAL,
 				 "address '%s': a host is a name, an IPv4 address or an IPv6 "

@@ -80,6 +80,7 @@ tcp_close_dev(struct weir_dev *dev)
 static struct weir_driver tcp_driver = {
 	.name = "tcp",
 	.role = WEIR_ROLE_FALLBACK,
+	.if_silent = "check the address, that the host is up, and any firewall",
 	.options = {options, RTE_DIM(options), sizeof(struct tcp_conf)},
 	.check_address = weir_inet_check,
 	.open = tcp_open_dev,

@@ -111,6 +111,14 @@ fail_no_answer(const char *what, int error)
 }
 
 static int
+fail_request(int error)
+{
+	if (error == ECONNREFUSED)
+		return weir_fail(ECONNREFUSED, "nobody listens there");
+	return fail_no_answer("the request", error);
+}
+
+static int
 connector_start(struct verbs_qp *qp, const char *address)
 {
 	const struct verbs_dev *dev = verbs_dev_of(qp->qp.dev);
@@ -137,9 +145,28 @@ connector_request(struct verbs_qp *qp)
 		qp->awaits_answer = verbs_dev_of(qp->qp.dev)->is_iwarp;
 		return 0;
 	}
-	if (errno == ECONNREFUSED)
-		return weir_fail(ECONNREFUSED, "nobody listens there");
-	return fail_no_answer("the request", errno);
+	return fail_request(errno);
+}
+
+static void
+connector_on_knock(struct verbs_knock *knock, int error)
+{
+	struct verbs_qp *qp = container_of(knock, struct verbs_qp, knock);
+	int result = error != 0 ? fail_request(error) : connector_request(qp);
+
+	if (result < 0)
+		qp_unreachable(qp, result);
+}
+
+static int
+connector_take_route(struct verbs_qp *qp)
+{
+	int error;
+
+	if (!verbs_dev_of(qp->qp.dev)->connect_blocks)
+		return connector_request(qp);
+	error = verbs_knock_start(&qp->knock, qp->endpoint.id, connector_on_knock);
+	return error != 0 ? fail_request(error) : 0;
 }
 
 static int
@@ -206,7 +233,7 @@ connector_step(struct verbs_qp *qp, const struct verbs_cm_event *event)
 			       ? 0
 			       : fail_no_answer("route resolution", errno);
 	case RDMA_CM_EVENT_ROUTE_RESOLVED:
-		return connector_request(qp);
+		return connector_take_route(qp);
 	case RDMA_CM_EVENT_CONNECT_RESPONSE:
 		return connector_take_reply(qp, event);
 	case RDMA_CM_EVENT_ESTABLISHED:

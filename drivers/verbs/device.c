@@ -160,6 +160,7 @@ static void
 device_allow_for_siw(struct verbs_dev *dev)
 {
 	dev->signal_from = getpagesize();
+	dev->connect_blocks = true;
 	dev->spacer = ibv_create_cq(dev->context, SIW_SPACER_ENTRIES, NULL, NULL, 0);
 }
 

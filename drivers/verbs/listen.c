@@ -3,7 +3,6 @@
 /* Listeners, and the requests that come to them. */
 
 #include <ifaddrs.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -70,7 +69,6 @@ listener_take(const struct verbs_listener *listener, const struct verbs_cm_event
 	struct rdma_cm_id *id = event->id;
 	struct weir_request *request;
 	struct weir_dev_event *arrival;
-	char peer[INET_TEXT_SIZE];
 
 	if (event->type != RDMA_CM_EVENT_CONNECT_REQUEST)
 		return;
@@ -88,8 +86,7 @@ listener_take(const struct verbs_listener *listener, const struct verbs_cm_event
 	arrival->request = request;
 	arrival->private = verbs_cm_private(event);
 	verbs_name_port(arrival->device, id->verbs, id->port_num);
-	snprintf(arrival->detail, sizeof(arrival->detail), "verbs://%s",
-		 weir_inet_format((const union inet_address *)rdma_get_peer_addr(id), peer));
+	weir_inet_format((const union inet_address *)rdma_get_peer_addr(id), arrival->detail);
 	hub_event_queue(&verbs_hub, &request->arrival);
 }
 

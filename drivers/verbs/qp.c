@@ -179,6 +179,7 @@ verbs_qp_halt(struct verbs_qp *qp)
 	if (qp->state == VERBS_DOWN)
 		return;
 	qp->state = VERBS_DOWN;
+	verbs_knock_stop(&qp->knock);
 	/* It fails only on a device that has gone, which touches no memory either. */
 	ibv_modify_qp(qp->ibv, &attr, IBV_QP_STATE);
 	__atomic_store_n(&qp->may_send, true, __ATOMIC_RELEASE);

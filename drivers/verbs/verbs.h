@@ -18,6 +18,7 @@
 #include "cm.h"
 #include "common/events.h"
 #include "common/inet.h"
+#include "knock.h"
 
 #define VERBS_SGES_MAX 16
 #define VERBS_CQ_PARTS_MAX 32
@@ -46,6 +47,7 @@ struct verbs_dev {
 	struct ibv_cq *spacer; /* See device_allow_for_siw(). */
 	uint8_t port;
 	bool is_iwarp;
+	bool connect_blocks;
 	bool removed;
 	uint8_t max_read_depth;
 	uint16_t max_read_sges;
@@ -131,6 +133,7 @@ struct verbs_qp {
 	LIST_ENTRY(verbs_qp) link;
 	enum verbs_state state;
 	struct verbs_endpoint endpoint;
+	struct verbs_knock knock;
 	/* An iWARP request is out. Destroying its ID or QP would block until the peer answers. */
 	bool awaits_answer;
 	bool destroyed; /* By its owner, during that wait. */

@@ -253,6 +253,7 @@ chan_create_queues(struct weir_chan *chan)
 	};
 	uint32_t send_depth;
 	uint32_t recv_depth;
+	bool has_tx;
 
 	chan->qp = port->driver->create_qp(port->dev, &wanted);
 	if (chan->qp == NULL)
@@ -268,7 +269,8 @@ chan_create_queues(struct weir_chan *chan)
 				 WEIR_WINDOW_MIN + CREDIT_CONTROL_RESERVE);
 	chan_tx_free(&chan->tx); /* An earlier attempt's. */
 	chan_rx_free(&chan->rx);
-	if (!chan_tx_alloc(&chan->tx, send_depth) || !chan_rx_alloc(&chan->rx, recv_depth))
+	has_tx = chan_tx_alloc(&chan->tx, send_depth);
+	if (!chan_rx_alloc(&chan->rx, recv_depth) || !has_tx)
 		return weir_fail(ENOMEM, "out of memory");
 	return 0;
 }

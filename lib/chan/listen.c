@@ -123,8 +123,7 @@ door_on_event(struct weir_watcher *watcher, const struct weir_dev_event *event)
 
 	if (!wire_private_decode(&event->private, &code, text, sizeof(text))) {
 		door_refuse(door, event->request, WIRE_CODE_NOT_WEIR, "not a Weir channel");
-	} else if (code == WIRE_CODE_COULD_RDMA && door != first && first->dev_listener != NULL &&
-		   !first->port->removed) {
+	} else if (code == WIRE_CODE_COULD_RDMA && door != first && first->dev_listener != NULL) {
 		struct weir_private redirection = redirection_to(first);
 
 		door->port->driver->reject(event->request, &redirection);
@@ -199,8 +198,12 @@ listener_on_dev_removed(struct weir_handle *handle, const struct weir_port *port
 	struct weir_listener *listener = container_of(handle, struct weir_listener, handle);
 
 	/* With a fallback, the handle's port is that one, and the listener lives as long. */
-	if (handle->port != port)
+	if (handle->port != port) {
+		if (listener->first.port == port)
+			WEIR_LOG(WARNING, "%s: %s; listening on by other ways", listener->uri,
+				 port->removal_reason);
 		return;
+	}
 	listener->source.status = -ENODEV;
 	weir_source_raise(&port->poller->sources, &listener->source, WEIR_EVENT_LISTENER_FAILED);
 }
@@ -283,12 +286,12 @@ listener_open(struct weir_listener *listener, struct weir_poller *poller)
 	const struct weir_driver *fallback =
 		listener->conf.fallback ? weir_driver_fallback(uri) : NULL;
 	struct weir_port *port = weir_port_for_address(poller, driver, address, true);
+	char why[WEIR_DETAIL_MAX];
 
-	if (port == NULL && (fallback == NULL || rte_errno == EINVAL))
+	if (port == NULL && (fallback == NULL || !chan_excuse_preferred(why)))
 		return -rte_errno;
 	if (port == NULL)
-		WEIR_LOG(NOTICE, "%s: listening by %s alone, since %.*s", uri, fallback->name,
-			 (int)strcspn(weir_last_error(), ";"), weir_last_error());
+		WEIR_LOG(NOTICE, "%s: listening by %s alone, since %s", uri, fallback->name, why);
 	listener->first = (struct door){{door_on_event}, listener, port, NULL};
 	if (fallback != NULL) {
 		port = weir_port_for_address(poller, fallback, address, true);

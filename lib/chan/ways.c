@@ -10,12 +10,15 @@
 #define BLIND_CHECKS (CHAN_CONNECT_CHECKS / 4)
 #define INVITED_CHECKS (CHAN_CONNECT_CHECKS / 2)
 
-/* The remedy, after the semicolon, is left for those who cannot do without RDMA. */
-static void
-note_preferred_failure(struct chan_ways *ways, const char *reason)
+/* Only a device that is there, but short of memory, is worth a remedy after the semicolon. */
+bool
+chan_excuse_preferred(char why[WEIR_DETAIL_MAX])
 {
-	weir_text_copy(ways->preferred_failure, sizeof(ways->preferred_failure), reason,
-		       strcspn(reason, ";"));
+	const char *reason = weir_last_error();
+
+	weir_text_copy(why, WEIR_DETAIL_MAX, reason,
+		       rte_errno == ENOMEM ? strlen(reason) : strcspn(reason, ";"));
+	return rte_errno != EINVAL && rte_errno != ENOTSUP;
 }
 
 struct weir_port *
@@ -29,10 +32,9 @@ chan_ways_open(struct chan_ways *ways, struct weir_poller *poller, const char *u
 	struct weir_port *port;
 
 	*ways = (struct chan_ways){0};
-	if (fallback == NULL || (preferred == NULL && rte_errno == EINVAL))
+	if (fallback == NULL ||
+	    (preferred == NULL && !chan_excuse_preferred(ways->preferred_failure)))
 		return preferred;
-	if (preferred == NULL)
-		note_preferred_failure(ways, weir_last_error());
 	port = weir_port_for_address(poller, fallback, address, false);
 	if (preferred != NULL) {
 		ways->preferred = preferred;
@@ -117,7 +119,10 @@ note_failure(struct weir_chan *chan)
 	struct chan_ways *ways = &chan->ways;
 
 	if (!is_on_fallback(chan)) {
-		note_preferred_failure(ways, chan->reason);
+		snprintf(ways->preferred_failure, sizeof(ways->preferred_failure),
+			 "the attempt by RDMA failed: %.*s",
+			 (int)RTE_MIN(strcspn(chan->reason, ";"), (size_t)WEIR_DETAIL_MAX - 32),
+			 chan->reason);
 	} else if (chan->status != -ECONNREFUSED && chan->status != -ETIMEDOUT) {
 		ways->fallback_error = -chan->status;
 		weir_text_copy(ways->fallback_failure, sizeof(ways->fallback_failure), chan->reason,

@@ -27,6 +27,9 @@ struct chan_ways {
 	char preferred_failure[WEIR_DETAIL_MAX];
 };
 
+/* Copies why the preferred driver failed just now. False if the caller's options are to blame. */
+bool chan_excuse_preferred(char why[WEIR_DETAIL_MAX]);
+
 /* Opens the ports that connecting to a checked address may need, and returns the first. */
 struct weir_port *chan_ways_open(struct chan_ways *ways, struct weir_poller *poller,
 				 const char *uri, bool may_fall_back);

@@ -52,7 +52,8 @@ driver_find(const char *kind, const char *text, size_t name_length)
 			return driver;
 		weir_text_list_add(known, sizeof(known), driver->name);
 	}
-	weir_fail(EINVAL, "%s '%s' names no driver; the drivers are %s", kind, text, known);
+	weir_fail(EINVAL, "%s '%s' names no driver; the drivers are %s%s", kind, text, known,
+		  text[name_length] == ':' ? ", and " EITHER_WAY " chooses by itself" : "");
 	return NULL;
 }
 

@@ -23,17 +23,18 @@ defaults_find(const struct weir_poller *poller, const struct weir_driver *driver
 	return NULL;
 }
 
-/* The first named port, if the poller is confined to such. */
+/* The first named port, if the poller is confined to such. Its owner needs no lock. */
 static struct weir_port *
 confining_port(const struct weir_poller *poller, const struct weir_driver *driver)
 {
+	unsigned int count = __atomic_load_n(&poller->nb_cqs, __ATOMIC_ACQUIRE);
 	struct weir_port *found = NULL;
 
 	if (defaults_find(poller, driver) != NULL)
 		return NULL;
-	for (unsigned int i = 0; i < poller->nb_cqs; i++)
+	for (unsigned int i = 0; i < count; i++)
 		if (poller->ports[i]->driver == driver && poller->ports[i]->named &&
-		    (found == NULL || found->removed))
+		    (found == NULL || __atomic_load_n(&found->removed, __ATOMIC_RELAXED)))
 			found = poller->ports[i];
 	return found;
 }
@@ -77,15 +78,18 @@ weir_port_for_address(struct weir_poller *poller, const struct weir_driver *driv
 	if (weir_poller_check_home(poller) < 0)
 		return NULL;
 	routed = driver->route == NULL ? 0 : driver->route(address, listening, name);
-	port = routed < 0 ? NULL : weir_port_find(poller, driver, name);
+	/* A named device connects from an address of its own, whatever the route. */
+	if (!listening && confining_port(poller, driver) != NULL) {
+		if (routed < 0 || weir_port_find(poller, driver, name) == NULL)
+			name[0] = '\0';
+	} else if (routed < 0) {
+		return NULL;
+	}
+	port = weir_port_find(poller, driver, name);
 	if (port != NULL)
 		return port;
 	weir_control_lock();
-	/* A named device connects from an address of its own, whatever the route. */
-	if (!listening && confining_port(poller, driver) != NULL)
-		port = weir_port_for_device(poller, driver, "");
-	else if (routed == 0)
-		port = weir_port_for_device(poller, driver, name);
+	port = weir_port_for_device(poller, driver, name);
 	weir_control_unlock();
 	return port;
 }

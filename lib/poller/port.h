@@ -35,7 +35,7 @@ struct weir_dev_defaults {
 
 /* choice.c: which of a poller's ports to use. Each call opens one if need be. */
 
-/* Any thread; may block. */
+/* Owner; may block. */
 struct weir_port *weir_port_for_address(struct weir_poller *poller,
 					const struct weir_driver *driver, const char *address,
 					bool listening);

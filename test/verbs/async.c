@@ -2,6 +2,8 @@
 
 /* Faults that come as events end the channels that they touch, with a reason, and no others. */
 
+#include <stdio.h>
+
 #include "adapter.h"
 #include "chan/chan.h"
 #include "suite.h"
@@ -87,12 +89,22 @@ RXE_TEST(removal, removed_device_ends_its_channels_and_its_listener)
 	struct node *node = node_create("");
 	struct link bystander = link_on(node, target_host());
 	struct link link = link_on(node, "198.18.5.1");
+	struct node *wide = node_create(""); /* Listens everywhere, having opened rxe4 first. */
+	struct uri here;
 
+	CHECK_EQ(weir_poller_open_dev(wide->poller, "verbs"), 0);
+	CHECK_EQ(weir_poller_open_dev(wide->poller, "verbs,device=rxe4"), 0);
+	wide->uri = uri_of("rdma", "0.0.0.0");
+	node_listen(wide, NULL);
+	snprintf(here.text, sizeof(here.text), "rdma://%s%s", target_host(),
+		 strrchr(wide->uri.text, ':'));
 	offer(link.a, BURST);
 	shell("rdma link delete rxe4 </dev/null >/dev/null 2>&1 &");
 	EXPECT_CLOSED(link.a, -ENODEV);
 	EXPECT_CLOSED(link.b, -ENODEV);
 	CHECK_MENTIONS(weir_chan_reason(link.a->chan), "rxe4:1");
 	WAIT(link.b->node->listener_failures == 1);
+	cr_assert_str_eq(probe_text(link_at(node, &here, wide, NULL).a, "driver"), "verbs");
+	CHECK_EQ(wide->listener_failures, 0);
 	exchange(bystander, 20);
 }

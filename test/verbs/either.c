@@ -3,6 +3,7 @@
 /* "rdma://": verbs where both ends can, and tcp where not. */
 
 #include <stdio.h>
+#include <unistd.h>
 
 #include "adapter.h"
 #include "chan/chan.h"
@@ -93,6 +94,20 @@ RXE_TEST(either, tcp_is_taken_when_verbs_fails_after_all)
 
 	expect_driver(link_at(node_create(""), &uri, node_open(""), &everywhere), "tcp");
 	CHECK_MENTIONS(logged(), "it cannot use the device asked for");
+}
+
+/* The control thread may hold its lock through a slow name lookup. */
+RXE_TEST(either, finding_that_there_is_no_rdma_waits_for_no_lock)
+{
+	struct uri loopback = uri_of("rdma", "127.0.0.1");
+	struct node *node = node_create("");
+
+	CHECK_EQ(weir_poller_open_dev(node->poller, "tcp"), 0);
+	alarm(10);
+	weir_control_lock();
+	CHECK(probe_connect(node, &loopback, NULL) != NULL);
+	weir_control_unlock();
+	alarm(0);
 }
 
 VERBS_TEST(either, fallback_can_be_forbidden_at_either_end)

@@ -113,8 +113,13 @@ RXE_TEST(limits, device_that_drops_empty_sends_connects_and_works_without_immedi
 
 VERBS_TEST(limits, on_demand_paging_is_refused_where_there_is_none)
 {
+	struct uri either = uri_of("rdma", target_host());
+
 	CHECK_EQ(node_open_dev(node_create("on_demand=on"), ""), -ENOTSUP);
 	CHECK_MENTIONS(weir_last_error(), "no on-demand paging");
+	CHECK(probe_connect(node_create("on_demand=on"), &either, NULL) == NULL);
+	CHECK_EQ(rte_errno, ENOTSUP);
+	CHECK(weir_listen(node_create("on_demand=on")->poller, either.text, NULL, NULL) == NULL);
 }
 
 VERBS_TEST(limits, burst_is_one_chain_and_one_doorbell)

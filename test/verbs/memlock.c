@@ -91,5 +91,6 @@ RXE_TEST(memlock, devices_that_pin_nothing_still_work_and_the_log_says_why)
 	set_limit(RLIM_INFINITY);
 	cr_assert_str_eq(probe_text(link.a, "driver"), "tcp");
 	CHECK_MENTIONS(logged(), "memlock limit is 64 KiB");
+	CHECK_MENTIONS(logged(), "ulimit -l");
 	exchange(link, 10);
 }

@@ -145,6 +145,15 @@ RXE_TEST(routes, roce_versions_that_differ_fail_at_connect_with_a_reason)
 	CHECK_MENTIONS(weir_chan_reason(probe->chan), "RoCE version");
 }
 
+/* Nobody else is on the guest's networks, and they drop what is sent to others. */
+VERBS_TEST(routes, silent_address_keeps_to_the_connect_timeout)
+{
+	struct uri silent = uri_of("verbs", target_is_siw() ? "198.51.100.200" : "192.0.2.200");
+	struct probe *probe = probe_connect(node_create(""), &silent, "connect_timeout=300ms");
+
+	EXPECT_CLOSED(probe, -ETIMEDOUT);
+}
+
 RXE_TEST(routes, listener_binds_only_the_address_given)
 {
 	struct node *b = node_create("");

@@ -24,7 +24,8 @@ test-vm-e2e: all
 	@$(VM_PYTEST) test/vm/test_between_hosts.py
 
 WRAPPED := ibv_get_device_list ibv_create_cq ibv_create_qp rdma_get_cm_event
-$(OUT)/test/verbs: $(call objects,test/verbs/*.c test/chan/world.c test/chan/traffic.c \
+# The fork tests run here too, since only this program keeps all DPDK's drivers loaded.
+$(OUT)/test/verbs: $(call objects,test/verbs/*.c test/chan/world.c test/chan/traffic.c test/chan/fork.c \
 		test/common/*.c) $(LIB_OBJS)
 	$(call link,-lcriterion $(WRAPPED:%=-Xlinker --wrap=%))
 
@@ -37,4 +38,4 @@ test-vm-suites:
 
 $(VM_RUNS:%=vm/%): vm/%: $(OUT)/test/$$(firstword $$(subst @, ,$$*))
 	@echo "  RUN $* in a guest"
-	@test/vm/run --timeout 900 test/vm/suites $(lastword $(subst @, ,$*)) $< $(SUITE_ARGS)
+	@test/vm/run --cpus 1 --timeout 900 test/vm/suites $(lastword $(subst @, ,$*)) $< $(SUITE_ARGS)

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include <sys/epoll.h>
+
+#include "verbs.h"
+
+void
+verbs_knock_stop(struct verbs_knock *knock)
+{
+	if (knock->on_answer != NULL)
+		hub_watch_close(&verbs_hub, &knock->watch);
+	knock->on_answer = NULL;
+}
+
+static void
+knock_on_ready(struct hub_watch *watch)
+{
+	struct verbs_knock *knock = container_of(watch, struct verbs_knock, watch);
+	void (*on_answer)(struct verbs_knock *, int) = knock->on_answer;
+	socklen_t size = sizeof(int);
+	int error = 0;
+
+	getsockopt(watch->fd, SOL_SOCKET, SO_ERROR, &error, &size);
+	verbs_knock_stop(knock);
+	on_answer(knock, error);
+}
+
+int
+verbs_knock_start(struct verbs_knock *knock, struct rdma_cm_id *id,
+		  void (*on_answer)(struct verbs_knock *knock, int error))
+{
+	const union inet_address *peer = (const union inet_address *)rdma_get_peer_addr(id);
+	union inet_address local = *(const union inet_address *)rdma_get_local_addr(id);
+	int fd = socket(peer->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	int error;
+
+	*knock = (struct verbs_knock){{fd, knock_on_ready}, on_answer};
+	inet_set_port(&local, 0);
+	if (fd < 0 || bind(fd, &local.any, inet_length(&local)) < 0 ||
+	    (connect(fd, &peer->any, inet_length(peer)) < 0 && errno != EINPROGRESS))
+		error = errno;
+	else
+		error = -hub_watch_set(&verbs_hub, &knock->watch, EPOLL_CTL_ADD, EPOLLOUT);
+	if (error != 0)
+		verbs_knock_stop(knock);
+	return error;
+}
