@@ -344,7 +344,7 @@ acceptor_reply(struct verbs_qp *qp)
 		return -rte_errno;
 	if (!verbs_dev_of(qp->qp.dev)->is_iwarp) {
 		memcpy(reply, param.private_data, param.private_data_len);
-		memcpy(reply + WEIR_PRIVATE_MAX, MTU_TAG, strlen(MTU_TAG));
+		memcpy(reply + WEIR_PRIVATE_MAX, MTU_TAG, sizeof(MTU_TAG));
 		reply[MTU_AT] = mtu;
 		param.private_data = reply;
 		param.private_data_len = sizeof(reply);

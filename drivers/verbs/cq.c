@@ -105,7 +105,7 @@ verbs_queue_attach(struct verbs_queue *queue, struct verbs_qp *qp, struct weir_c
 		return -rte_errno;
 	*depth = RTE_MIN(*depth, queue->part->room);
 	queue->mask = rte_align32pow2(*depth) - 1;
-	queue->slots = calloc(queue->mask + 1, sizeof(*queue->slots));
+	queue->slots = calloc((size_t)queue->mask + 1, sizeof(*queue->slots));
 	if (queue->slots == NULL)
 		return weir_fail(ENOMEM, "out of memory");
 	queue->promised = *depth;
