@@ -201,7 +201,7 @@ SIM_TEST(strict, memory_without_the_local_write_right_takes_no_read_and_no_send)
 	CHECK_EQ(sending.b->qp->post_recv(sending.b->qp, &recv, 1), 1);
 	end_send(sending.a, 2, 0, 100);
 	inbox_expect(&sending.b->recvs, 1, WEIR_STATUS_LOCAL_ACCESS);
-	inbox_expect(&sending.a->sends, 2, WEIR_STATUS_REMOTE_ACCESS);
+	inbox_expect(&sending.a->sends, 2, WEIR_STATUS_LENGTH);
 	for (size_t i = 0; i < RTE_DIM(mrs); i++)
 		reading.a->driver->dereg_mr(mrs[i]);
 }
