@@ -283,7 +283,7 @@ CHAN_TEST_ON_SIM(misconduct, frame_with_no_credit_word_or_longer_than_a_receive)
 	world.device_may_object = true;
 	probe = join_and_send_one(&scene);
 	mock_send_raw(&scene.mock, bytes, sizeof(bytes));
-	expect_verdict(&scene, probe, -EPROTO, "longer than its receive");
+	expect_verdict(&scene, probe, -EPROTO, "did not fit its receive");
 	expect_only_the_good(probe, 1);
 }
 
@@ -332,6 +332,11 @@ CHAN_TEST_ON_SIM(misconduct, grant_of_receives_that_were_never_posted)
 	scene.mock.limit += MOCK_WINDOW;
 	mock_send(&scene.mock, MOCK_UPDATE, NULL, 0);
 	CHECK_EQ(offer(probe, 2 * MOCK_WINDOW), 2 * MOCK_WINDOW);
+	/* As on siw, a sender with no acknowledgements sees only that the peer hung up. */
+	if (!(node_dev(scene.node)->caps.flags & WEIR_CAP_ACKED)) {
+		expect_verdict(&scene, probe, -ECONNRESET, "without a clean close");
+		return;
+	}
 	expect_verdict(&scene, probe, -EPROTO, "RNR");
 	CHECK_EQ(probe_get(probe, "rnr"), 1);
 }
