@@ -11,6 +11,7 @@
 #include "verbs.h"
 
 #define RESOLVE_MS 4000
+#define PORT_CLASHES_MAX 64
 
 /* Reasons in InfiniBand's REJ message. */
 enum {
@@ -44,8 +45,10 @@ qp_unreachable(struct verbs_qp *qp, int error)
 
 	event->error = error;
 	snprintf(event->detail, sizeof(event->detail), "%s", weir_last_error());
-	if (!qp->awaits_answer)
+	if (!qp->awaits_answer) {
 		verbs_endpoint_close(&qp->endpoint);
+		verbs_knock_stop(&qp->knock);
+	}
 	if (qp->state != VERBS_DOWN)
 		qp->state = VERBS_IDLE;
 }
@@ -119,18 +122,27 @@ fail_request(int error)
 }
 
 static int
-connector_start(struct verbs_qp *qp, const char *address)
+connector_resolve(struct verbs_qp *qp, union inet_address source, union inet_address peer)
 {
-	const struct verbs_dev *dev = verbs_dev_of(qp->qp.dev);
-	union inet_address source;
-	union inet_address peer;
-
-	if (verbs_find_path(dev, address, &source, &peer) < 0 ||
-	    verbs_endpoint_open(&qp->endpoint, dev->conf.traffic_class) < 0)
+	verbs_endpoint_close(&qp->endpoint);
+	if (verbs_endpoint_open(&qp->endpoint, verbs_dev_of(qp->qp.dev)->conf.traffic_class) < 0)
 		return -rte_errno;
+	inet_set_port(&source, 0);
 	if (rdma_resolve_addr(qp->endpoint.id, &source.any, &peer.any, RESOLVE_MS) != 0)
 		return fail_no_answer("address resolution", errno);
 	return 0;
+}
+
+static int
+connector_start(struct verbs_qp *qp, const char *address)
+{
+	union inet_address source;
+	union inet_address peer;
+
+	qp->port_clashes = 0;
+	if (verbs_find_path(verbs_dev_of(qp->qp.dev), address, &source, &peer) < 0)
+		return -rte_errno;
+	return connector_resolve(qp, source, peer);
 }
 
 static int
@@ -145,6 +157,12 @@ connector_request(struct verbs_qp *qp)
 		qp->awaits_answer = verbs_dev_of(qp->qp.dev)->is_iwarp;
 		return 0;
 	}
+	/* rdma_cm picks siw's source port without regard to the host's TCP sockets. */
+	if ((errno == EADDRINUSE || errno == EADDRNOTAVAIL) &&
+	    qp->port_clashes++ < PORT_CLASHES_MAX)
+		return connector_resolve(
+			qp, *(union inet_address *)rdma_get_local_addr(qp->endpoint.id),
+			*(union inet_address *)rdma_get_peer_addr(qp->endpoint.id));
 	return fail_request(errno);
 }
 
@@ -163,7 +181,7 @@ connector_take_route(struct verbs_qp *qp)
 {
 	int error;
 
-	if (!verbs_dev_of(qp->qp.dev)->connect_blocks)
+	if (!verbs_dev_of(qp->qp.dev)->connect_blocks || qp->port_clashes > 0)
 		return connector_request(qp);
 	error = verbs_knock_start(&qp->knock, qp->endpoint.id, connector_on_knock);
 	return error != 0 ? fail_request(error) : 0;
@@ -272,6 +290,7 @@ qp_on_event(struct verbs_endpoint *endpoint, const struct verbs_cm_event *event)
 
 	if (qp->awaits_answer && event->type != RDMA_CM_EVENT_ADDR_CHANGE) {
 		qp->awaits_answer = false;
+		verbs_knock_stop(&qp->knock);
 		if (qp->state == VERBS_DOWN) {
 			qp_on_late_answer(qp);
 			return;

@@ -16,13 +16,12 @@ static void
 knock_on_ready(struct hub_watch *watch)
 {
 	struct verbs_knock *knock = container_of(watch, struct verbs_knock, watch);
-	void (*on_answer)(struct verbs_knock *, int) = knock->on_answer;
 	socklen_t size = sizeof(int);
 	int error = 0;
 
 	getsockopt(watch->fd, SOL_SOCKET, SO_ERROR, &error, &size);
-	verbs_knock_stop(knock);
-	on_answer(knock, error);
+	hub_watch_remove(&verbs_hub, watch);
+	knock->on_answer(knock, error);
 }
 
 int
@@ -32,11 +31,15 @@ verbs_knock_start(struct verbs_knock *knock, struct rdma_cm_id *id,
 	const union inet_address *peer = (const union inet_address *)rdma_get_peer_addr(id);
 	union inet_address local = *(const union inet_address *)rdma_get_local_addr(id);
 	int fd = socket(peer->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	const int on = 1;
 	int error;
 
+	verbs_knock_stop(knock);
 	*knock = (struct verbs_knock){{fd, knock_on_ready}, on_answer};
 	inet_set_port(&local, 0);
-	if (fd < 0 || bind(fd, &local.any, inet_length(&local)) < 0 ||
+	/* Its port may be the one that rdma_cm picks for siw while it is still in TIME_WAIT. */
+	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
+	    bind(fd, &local.any, inet_length(&local)) < 0 ||
 	    (connect(fd, &peer->any, inet_length(peer)) < 0 && errno != EINPROGRESS))
 		error = errno;
 	else

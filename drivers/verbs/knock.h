@@ -6,6 +6,9 @@
 /*
  * siw makes its TCP connection inside rdma_connect(), which a silent peer would block for
  * minutes. A knock is a connection of our own that shows first that the port answers.
+ *
+ * A siw listener dies if a connection closes before it has taken it. So a knock stays open
+ * until the request behind it has been answered.
  */
 
 #include <rdma/rdma_cma.h>

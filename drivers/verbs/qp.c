@@ -179,7 +179,8 @@ verbs_qp_halt(struct verbs_qp *qp)
 	if (qp->state == VERBS_DOWN)
 		return;
 	qp->state = VERBS_DOWN;
-	verbs_knock_stop(&qp->knock);
+	if (!qp->awaits_answer)
+		verbs_knock_stop(&qp->knock);
 	/* It fails only on a device that has gone, which touches no memory either. */
 	ibv_modify_qp(qp->ibv, &attr, IBV_QP_STATE);
 	__atomic_store_n(&qp->may_send, true, __ATOMIC_RELEASE);
@@ -191,6 +192,7 @@ void
 verbs_qp_bury(struct verbs_qp *qp)
 {
 	verbs_endpoint_close(&qp->endpoint);
+	verbs_knock_stop(&qp->knock);
 	if (qp->ibv != NULL)
 		ibv_destroy_qp(qp->ibv);
 	if (qp->words != NULL)

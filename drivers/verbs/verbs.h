@@ -134,6 +134,7 @@ struct verbs_qp {
 	enum verbs_state state;
 	struct verbs_endpoint endpoint;
 	struct verbs_knock knock;
+	uint8_t port_clashes;
 	/* An iWARP request is out. Destroying its ID or QP would block until the peer answers. */
 	bool awaits_answer;
 	bool destroyed; /* By its owner, during that wait. */

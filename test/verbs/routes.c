@@ -154,6 +154,26 @@ VERBS_TEST(routes, silent_address_keeps_to_the_connect_timeout)
 	EXPECT_CLOSED(probe, -ETIMEDOUT);
 }
 
+#define PORT_RANGE "/proc/sys/net/ipv4/ip_local_port_range"
+
+SIW_TEST(routes, source_ports_that_tcp_sockets_hold_are_passed_over)
+{
+	struct node *holder = node_create("");
+	struct node *a = node_open("");
+	struct node *b = node_open("");
+
+	shell("cat " PORT_RANGE " >/run/ports && echo 40000 40063 >" PORT_RANGE);
+	for (unsigned int port = 40000; port < 40032; port++) {
+		struct uri uri;
+
+		snprintf(uri.text, sizeof(uri.text), "tcp://%s:%u", target_host(), port);
+		CHECK(weir_listen(holder->poller, uri.text, NULL, NULL) != NULL);
+	}
+	for (int round = 0; round < 10; round++)
+		exchange(link_between(a, b), 1);
+	shell("cat /run/ports >" PORT_RANGE);
+}
+
 RXE_TEST(routes, listener_binds_only_the_address_given)
 {
 	struct node *b = node_create("");
