@@ -105,5 +105,7 @@ def sections(host: Host, tuning: Tuning) -> list[Section]:
     veth = Veth()
     return [
         Section("shm", "shm, between two processes", shared_memory_rows(host, tuning)),
-        Section("tcp", "tcp, over a veth pair", tcp_rows(host, tuning, veth), veth.joined),
+        # The machine changes speed within most runs this long, so probes would drop them all.
+        Section("tcp", "tcp, over a veth pair", tcp_rows(host, tuning, veth), veth.joined,
+                probed=False),
     ]
