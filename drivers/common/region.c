@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 
 #include "base/error.h"
+#include "common/pages.h"
 #include "common/random.h"
 
 #define REMOTE_ACCESS (WEIR_ACCESS_REMOTE_WRITE | WEIR_ACCESS_REMOTE_READ)
@@ -46,11 +47,8 @@ key_add(struct weir_mr *mr, uint32_t access)
 static int
 mr_allocate(struct soft_mr *mr)
 {
-	mr->mr.addr = mmap(NULL, mr->mr.length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
-			   -1, 0);
-	if (mr->mr.addr == MAP_FAILED)
-		return weir_fail(errno, "cannot allocate a region of %zu bytes: %s", mr->mr.length,
-				 strerror(errno));
+	if (weir_mr_map(&mr->mr) < 0)
+		return -rte_errno;
 	mr->allocated = true;
 	return 0;
 }

@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "common/pages.h"
 #include "verbs.h"
 
 #define KIB 1024
@@ -57,11 +58,8 @@ explain_refusal(const struct weir_mr *mr, int error)
 static int
 mr_allocate(struct verbs_mr *mr)
 {
-	mr->mr.addr = mmap(NULL, mr->mr.length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
-			   -1, 0);
-	if (mr->mr.addr == MAP_FAILED)
-		return weir_fail(errno, "cannot allocate a region of %zu bytes: %s", mr->mr.length,
-				 strerror(errno));
+	if (weir_mr_map(&mr->mr) < 0)
+		return -rte_errno;
 	mr->allocated = true;
 	madvise(mr->mr.addr, mr->mr.length, MADV_DONTFORK);
 	return 0;
