@@ -19,7 +19,8 @@ objects = $(patsubst %.c,$(OUT)/obj/%.o,$(wildcard $(1)))
 LIB_OBJS := $(call objects,lib/*/*.c drivers/*/*.c)
 APPS := perf testpmd
 LIBS := $(OUT)/lib/libweir.so $(OUT)/lib/libweir.a
-BINS := $(APPS:%=$(OUT)/bin/weir-%) $(OUT)/examples/echo
+TOOLS := $(patsubst usertools/%,$(OUT)/bin/%,$(wildcard usertools/weir-*))
+BINS := $(APPS:%=$(OUT)/bin/weir-%) $(TOOLS) $(OUT)/examples/echo
 
 .PHONY: all run clean check-packages
 .DELETE_ON_ERROR:
@@ -43,7 +44,7 @@ $(OUT)/obj/%.o: %.c config/build.mk | check-packages
 define link
 	@mkdir -p $(@D)
 	@echo "  LD $@"
-	@$(CC) $(SANITIZE) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) $(1) $(VERBS_LIBS) $(DPDK_LIBS)
+	@$(CC) $(SANITIZE) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) $(1) $(OTHER_LIBS) $(DPDK_LIBS)
 endef
 
 SHARED_FLAGS := -shared -Wl,-soname,libweir.so.$(ABI),--version-script=lib/version.map,-Bsymbolic
@@ -64,6 +65,10 @@ $(OUT)/lib/libweir.a: $(LIB_OBJS) lib/version.map
 
 $(OUT)/bin/weir-%: $$(call objects,apps/$$*/*.c apps/common/*.c) $(OUT)/lib/libweir.a
 	$(call link)
+
+$(TOOLS): $(OUT)/bin/%: usertools/%
+	@mkdir -p $(@D)
+	@ln -srf $< $@
 
 USE_SHARED := -L$(OUT)/lib -lweir -Wl,-rpath,'$$ORIGIN/../lib'
 $(OUT)/examples/%: $(OUT)/obj/apps/examples/%.o $(OUT)/lib/libweir.so

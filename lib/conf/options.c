@@ -43,6 +43,12 @@ static const struct weir_option options[] = {
 	 .help = "Send unregistered memory by on-demand paging instead of copying it."},
 	{OPTION(max_channels, POLLER, COUNT), .min = 1, .max = 32768, .fallback = "1024",
 	 .help = "Most channels open at once."},
+	{OPTION(idle, POLLER, CHOICE), .choices = "poll|sleep", .fallback = "poll",
+	 .help = "Whether weir_poll() sleeps while no data moves."},
+	{OPTION(idle_sleep, POLLER, TIME), .min = MS / 10, .max = 100 * MS, .fallback = "1ms",
+	 .help = "With idle=sleep, the longest sleep: the bound on the time to wake up."},
+	{OPTION(pollers, POLLER, COUNT), .min = 1, .max = RTE_MAX_LCORE, .fallback = "1",
+	 .help = "Pollers that weir_eal_init() sizes the heap for. A split pair counts as one."},
 	{OPTION(heap, POLLER, BYTES), .max = 1024 * GIB, .fallback = "0",
 	 .help = "EAL heap that weir_eal_init() asks for; 0 sizes it from the other options."},
 

@@ -14,6 +14,7 @@
 #define WEIR_INLINE_MAX 512
 
 enum { WEIR_ACCEPT_AUTO, WEIR_ACCEPT_MANUAL };
+enum { WEIR_IDLE_POLL, WEIR_IDLE_SLEEP };
 
 /* Each field is described in options.c. */
 struct weir_conf {
@@ -28,6 +29,9 @@ struct weir_conf {
 	char rx_pool[WEIR_TEXT_SIZE];
 	uint64_t on_demand;
 	uint64_t max_channels;
+	uint64_t idle;
+	uint64_t idle_sleep;
+	uint64_t pollers;
 	uint64_t heap;
 
 	uint64_t accept;

@@ -63,8 +63,8 @@ const char *weir_last_error(void);
  * @param argc, argv
  *   The program's name followed by EAL options, or 0 and NULL.
  * @param options
- *   What will be passed to weir_poller_create(). The heap is sized for one such
- *   poller and 64 MiB of the application's own; the option "heap" overrides that.
+ *   What will be passed to weir_poller_create(). The heap is sized for "pollers"
+ *   such pollers and 64 MiB of the application's own; "heap" overrides that.
  * @param flags
  *   WEIR_EAL_* bits.
  * @return
