@@ -55,6 +55,14 @@ cursor_is(const struct cursor *cursor, const char *name)
 	return strcmp(cursor->name, name) == 0;
 }
 
+static bool
+cursor_names(const struct cursor *cursor, const struct app_flag *flag)
+{
+	if (strncmp(cursor->name, "--", 2) == 0)
+		return strcmp(cursor->name + 2, flag->name) == 0;
+	return flag->letter != 0 && cursor_is(cursor, (char[]){'-', flag->letter, '\0'});
+}
+
 static const char *
 take_value(struct cursor *cursor)
 {
@@ -75,13 +83,13 @@ take_switch(const struct cursor *cursor)
 }
 
 static const char *
-take_address(struct cursor *cursor, const struct app_args *args)
+take_address(struct cursor *cursor, const char *same, const char *opposite, bool both)
 {
 	const char *uri = take_value(cursor);
 
-	if (args->listen != NULL || args->connect != NULL)
-		app_bad_usage("%s %s is one address too many: give one --listen or one --connect",
-			      cursor->name, uri);
+	if (same != NULL || (opposite != NULL && !both))
+		app_bad_usage("%s %s is one address too many: give one --listen or one --connect%s",
+			      cursor->name, uri, both ? ", or one of each" : "");
 	require(weir_address_check(uri));
 	return uri;
 }
@@ -117,9 +125,11 @@ static bool
 parse_common_flag(struct cursor *cursor, struct app_args *args, const struct app_usage *usage)
 {
 	if (cursor_is(cursor, "--listen")) {
-		args->listen = take_address(cursor, args);
+		args->listen =
+			take_address(cursor, args->listen, args->connect, usage->both_addresses);
 	} else if (cursor_is(cursor, "--connect")) {
-		args->connect = take_address(cursor, args);
+		args->connect =
+			take_address(cursor, args->connect, args->listen, usage->both_addresses);
 	} else if (cursor_is(cursor, "--once")) {
 		args->once = take_switch(cursor);
 	} else if (cursor_is(cursor, "--dev")) {
@@ -201,9 +211,11 @@ parse_own_flag(struct cursor *cursor, const struct app_usage *usage)
 		struct app_flag *flag = &usage->flags[i];
 		size_t used = strlen(known);
 
-		if (strncmp(cursor->name, "--", 2) == 0 &&
-		    strcmp(cursor->name + 2, flag->name) == 0) {
-			*flag->value = take_flag(cursor, flag);
+		if (cursor_names(cursor, flag)) {
+			if (flag->kind == APP_FLAG_TEXT)
+				*flag->text = take_value(cursor);
+			else
+				*flag->value = take_flag(cursor, flag);
 			flag->given = true;
 			return;
 		}

@@ -16,6 +16,7 @@ enum app_flag_kind {
 	APP_FLAG_BYTES,
 	APP_FLAG_TIME,	 /* Stores nanoseconds. A bare number means seconds. */
 	APP_FLAG_CHOICE, /* Stores an index into "choices". */
+	APP_FLAG_TEXT,	 /* Stores the argument in "text"; "value" is unused. */
 };
 
 /* One of an app's own flags. */
@@ -27,6 +28,9 @@ struct app_flag {
 	uint64_t max;
 	const char *const *choices; /* Ends with NULL. */
 	const char *help;
+	char letter; /* A short form, such as 'i' for "-i"; or 0. */
+	const char **text;
+	const char *placeholder; /* What --help calls the value, if not its kind's word. */
 	bool given;
 };
 
@@ -34,6 +38,7 @@ struct app_usage {
 	const char *summary;
 	struct app_flag *flags;
 	unsigned int flag_count;
+	bool both_addresses; /* One --listen and one --connect may go together. */
 };
 
 struct app_args {

@@ -23,11 +23,15 @@ print_flag(const struct app_flag *flag)
 {
 	static const char *const placeholders[] = {
 		[APP_FLAG_SWITCH] = "",	  [APP_FLAG_COUNT] = "N",     [APP_FLAG_BYTES] = "SIZE",
-		[APP_FLAG_TIME] = "TIME", [APP_FLAG_CHOICE] = "NAME",
+		[APP_FLAG_TIME] = "TIME", [APP_FLAG_CHOICE] = "NAME", [APP_FLAG_TEXT] = "TEXT",
 	};
+	char letter[8] = "";
 	char form[48];
 
-	snprintf(form, sizeof(form), "--%s %s", flag->name, placeholders[flag->kind]);
+	if (flag->letter != 0)
+		snprintf(letter, sizeof(letter), "-%c, ", flag->letter);
+	snprintf(form, sizeof(form), "%s--%s %s", letter, flag->name,
+		 flag->placeholder ?: placeholders[flag->kind]);
 	printf("  %-21s %s\n", form, flag->help);
 }
 

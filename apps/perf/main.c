@@ -52,7 +52,7 @@ static struct app_flag flags[FLAGS] = {
 static const struct app_usage usage = {
 	"Measures latency, message rate or bandwidth. --listen serves clients, --connect runs a\n"
 	"test against such a server, and with neither it starts both processes itself.",
-	flags, FLAGS};
+	.flags = flags, .flag_count = FLAGS};
 
 static struct app_args args;
 static struct perf_test test;

@@ -52,7 +52,7 @@ static struct app_flag flags[FLAGS] = {
 static const struct app_usage usage = {
 	"Joins an ethdev port to a channel, both ways and without loss (io), or makes up, counts\n"
 	"or echoes messages. It needs --listen or --connect.",
-	flags, FLAGS};
+	.flags = flags, .flag_count = FLAGS};
 
 static struct app_args args;
 
