@@ -19,6 +19,9 @@ PYTEST_MARKS := not full$(if $(filter 0,$(shell id -u)),, and not root)
 $(SUITE_BINS): $(OUT)/test/%: $$(call objects,test/$$*/*.c test/common/*.c) $(LIB_OBJS)
 	$(call link,-lcriterion)
 
+# It watches pollers sleep.
+$(OUT)/test/chan: override LDFLAGS += -Wl,--wrap=nanosleep
+
 # It borrows the channel suite's fixture, and counts system calls.
 $(OUT)/test/tcp: $(call objects,test/chan/world.c test/chan/traffic.c)
 $(OUT)/test/tcp: override LDFLAGS += $(foreach f,send recv sendmsg recvmsg epoll_wait,-Wl,--wrap=$f)
@@ -66,6 +69,7 @@ test-tsan:
 # The loopback address is made from the shell's PID, so that two runs do not clash.
 test-stress: $(OUT)/test/stress $(OUT)/test/race
 	@set -e; export WEIR_RUN_DIR=$$(mktemp -d) TSAN_OPTIONS=halt_on_error=1; \
+	export RUNTIME_DIRECTORY=$$WEIR_RUN_DIR; \
 	trap 'rm -rf $$WEIR_RUN_DIR' EXIT; \
 	for device in sim sim,imm=off,max_inline=0,max_sges=1 shm; do \
 		setarch -R $< $$device $${device%%,*}://stress $(STRESS_CHANNELS); \

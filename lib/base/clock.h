@@ -23,5 +23,6 @@ weir_clock_read(void)
 }
 
 uint64_t weir_clock_per_ms(void);
+uint64_t weir_clock_to_ns(uint64_t ticks);
 
 #endif /* WEIR_CLOCK_H */

@@ -86,6 +86,7 @@ chan_alloc(const struct weir_conf *conf, const char *uri, void *context)
 	chan->watcher.on_event = chan_on_dev_event;
 	chan->rx.news = credit_news_start();
 	chan->shared.news = chan->rx.news.word;
+	chan_meter_init(chan);
 	snprintf(chan->uri, sizeof(chan->uri), "%s", uri);
 	return chan;
 }
@@ -147,7 +148,7 @@ chan_admit(struct weir_chan *chan)
 		weir_count(chan->poller->counters.channels_refused, 1);
 		return -ENOBUFS;
 	}
-	chan->poller->channels++;
+	weir_count(chan->poller->channels, 1);
 	port->cq_promised += entries;
 	chan->admitted_frames = frames;
 	chan->admitted_entries = entries;
@@ -159,7 +160,7 @@ void
 chan_dismiss(struct weir_chan *chan)
 {
 	if (chan->rx.stage.tag != 0) {
-		chan->poller->channels--;
+		weir_count(chan->poller->channels, -1);
 		chan->handle.port->cq_promised -= chan->admitted_entries;
 		budget_dismiss(&chan->poller->budget, chan->admitted_frames);
 		chan_rx_serve_waiters(chan->poller);

@@ -133,6 +133,8 @@ struct weir_chan {
 	char job_reason[WEIR_DETAIL_MAX];
 	char uri[WEIR_ADDRESS_MAX];
 	char peer[WEIR_ADDRESS_MAX];
+
+	struct weir_meter meter __rte_cache_aligned; /* Readers write to it. */
 };
 
 static inline struct weir_chan *
@@ -201,6 +203,13 @@ void chan_on_dev_event(struct weir_watcher *watcher, const struct weir_dev_event
 
 /* Takes the peer's hello. Returns false if it is malformed. */
 bool chan_hear_hello(struct weir_chan *chan, const uint8_t *bytes, uint32_t length);
+
+/* query.c */
+
+void chan_meter_init(struct weir_chan *chan);
+
+/* Shows the channel to other threads. Call it once, when its names and terms are final. */
+void chan_enrol(struct weir_chan *chan);
 
 /* close.c */
 

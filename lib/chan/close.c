@@ -40,7 +40,7 @@ chan_end(struct weir_chan *chan)
 {
 	if (chan->state >= CHAN_ENDING)
 		return;
-	chan->state = CHAN_ENDING;
+	weir_publish(chan->state, CHAN_ENDING);
 	chan->ways.switching = chan_has_another_way(chan);
 	if (!chan->ways.switching)
 		chan_close_for_good(chan);
@@ -89,7 +89,8 @@ chan_fail_on_status(struct weir_chan *chan, enum weir_status status, const char 
 		weir_timer_arm(&chan->poller->wheel, &chan->grace, CAUSE_GRACE_MS,
 			       chan_on_grace_over);
 	}
-	chan->rnr |= status == WEIR_STATUS_RNR;
+	if (status == WEIR_STATUS_RNR)
+		weir_publish(chan->rnr, true);
 	chan_set_cause(chan, vague ? CHAN_CAUSE_VAGUE : CHAN_CAUSE_KNOWN, errors[status], "%s%s%s",
 		       vague ? "the peer ended the connection without a clean close"
 			     : weir_status_text(status),
@@ -161,6 +162,7 @@ job_free(struct weir_mail *mail)
 {
 	struct weir_chan *chan = container_of(mail, struct weir_chan, job);
 
+	weir_registry_remove(&chan->meter.entry);
 	chan_tx_free(&chan->tx);
 	chan_rx_free(&chan->rx);
 	free(chan);
@@ -200,7 +202,7 @@ chan_finish(struct weir_chan *chan)
 		chan->status = 0;
 		snprintf(chan->reason, sizeof(chan->reason), "closed cleanly");
 	}
-	chan->state = CHAN_CLOSED;
+	weir_publish(chan->state, CHAN_CLOSED);
 	chan_rx_finish(&chan->rx);
 	chan_dismiss(chan);
 	if (!chan->visible) {

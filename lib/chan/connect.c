@@ -47,6 +47,7 @@ chan_try_open(struct weir_chan *chan)
 			weir_stage_schedule(&chan->rx.stage);
 			signals |= CHAN_TX_OPEN;
 		}
+		chan_enrol(chan);
 	}
 	if (signals != 0) {
 		chan->tx_started = true;

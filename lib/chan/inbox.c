@@ -11,7 +11,7 @@
 static void
 rx_return_credits(struct chan_rx *rx, uint16_t credits)
 {
-	rx->held -= credits;
+	weir_count(rx->held, -credits);
 	weir_stage_schedule(&rx->stage);
 }
 
@@ -62,7 +62,7 @@ queue_serve(struct weir_poller *poller, const struct weir_waiter_queue *queue, b
 			return;
 		assembly_leave_queue(rx);
 		assembly->reserved = true;
-		rx->reserved += assembly->frames;
+		weir_count(rx->reserved, assembly->frames);
 		rx_return_credits(rx, assembly->credits);
 		assembly->credits = 0;
 	}
@@ -81,7 +81,7 @@ chan_rx_serve_waiters(struct weir_poller *poller)
 static void
 rx_unreserve(struct chan_rx *rx, uint32_t frames)
 {
-	rx->reserved -= frames;
+	weir_count(rx->reserved, -frames);
 	budget_unreserve(&rx->stage.poller->budget, frames);
 	assembly_join_queue(rx);
 	chan_rx_serve_waiters(rx->stage.poller);
@@ -100,7 +100,7 @@ take_first(struct chan_rx *rx, struct rte_mbuf *frame, uint32_t length)
 		return "a message length out of range";
 	frame->data_len = terms->first;
 	frame->pkt_len = total;
-	rx->held++;
+	weir_count(rx->held, 1);
 	rx->assembly = (struct rx_assembly){
 		.head = frame,
 		.last = frame,
@@ -150,7 +150,7 @@ take_next(struct chan_rx *rx, struct rte_mbuf *frame, uint32_t length)
 		weir_stage_schedule(&rx->stage);
 		return NULL;
 	}
-	rx->held++;
+	weir_count(rx->held, 1);
 	assembly->credits++;
 	if (assembly->missing == 0)
 		assembly_finish(rx);
@@ -176,7 +176,7 @@ take_packed(struct chan_rx *rx, struct rte_mbuf *frame, uint32_t length)
 	}
 	if (total != length || longest >= rx->terms.pack_below)
 		return "a packed frame with bad lengths";
-	rx->held++;
+	weir_count(rx->held, 1);
 	chan_rx_deliver(rx, (struct rx_entry){
 				    .mbuf = frame,
 				    .credits = 1,
@@ -235,15 +235,28 @@ entry_unpack(struct chan_rx *rx, struct rx_entry *entry, struct rte_mbuf **mbufs
 }
 
 static int
-rx_short_reason(struct weir_chan *chan)
+rx_short_reason(const struct weir_chan *chan)
 {
-	if (chan->rx.inbox_head != chan->rx.inbox_tail) {
-		weir_count(chan->rx.counters.rx_no_buffers, 1);
+	if (chan->rx.unpack_starved)
 		return ENOBUFS;
-	}
 	if (likely(chan->state != CHAN_CLOSED))
 		return EAGAIN;
 	return chan->status == 0 ? EPIPE : ECONNRESET;
+}
+
+static void
+rx_note_burst(struct chan_rx *rx, uint16_t got, uint64_t bytes, bool starved)
+{
+	if (got > 0) {
+		weir_count(rx->counters.rx_messages, got);
+		weir_count(rx->counters.rx_bytes, bytes);
+		rx->stage.poller->pace.moved_data = true;
+	}
+	if (unlikely(starved || rx->unpack_starved)) {
+		weir_count(rx->counters.rx_no_buffers, starved);
+		rx->unpack_starved = starved;
+		chan_rx_note_stall(rx);
+	}
 }
 
 uint16_t
@@ -283,8 +296,7 @@ weir_rx_burst(struct weir_chan *chan, struct rte_mbuf **mbufs, uint16_t count)
 			weir_source_clear(&chan->poller->sources, &chan->source,
 					  WEIR_EVENT_BIT(WEIR_EVENT_READABLE));
 	}
-	weir_count(rx->counters.rx_messages, got);
-	weir_count(rx->counters.rx_bytes, bytes);
+	rx_note_burst(rx, got, bytes, got < count && rx->inbox_tail != rx->inbox_head);
 	if (got < count)
 		rte_errno = rx_short_reason(chan);
 	return got;

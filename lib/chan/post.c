@@ -11,10 +11,12 @@ slots_free(struct chan_tx *tx, uint16_t first, uint16_t count)
 {
 	struct rte_mbuf *messages[FREE_BURST];
 	unsigned int held = 0;
+	uint64_t bytes = 0;
 
 	for (uint16_t i = 0; i < count; i++) {
 		const struct tx_slot *slot = &tx->slots[(first + i) & tx->slot_mask];
 
+		bytes += chan_tx_slot_bytes(tx, slot);
 		if (slot->bounce != NULL)
 			rte_mbuf_raw_free(slot->bounce);
 		if (slot->message == NULL)
@@ -27,6 +29,7 @@ slots_free(struct chan_tx *tx, uint16_t first, uint16_t count)
 	}
 	if (held > 0)
 		weir_pool_free_burst(messages, held);
+	weir_count(tx->slot_bytes, -bytes);
 	weir_count(tx->counters.tx_slots_freed, count);
 }
 
@@ -63,6 +66,7 @@ chan_tx_free_slots(struct chan_tx *tx)
 void
 chan_tx_post_refused(struct chan_tx *tx)
 {
+	tx->obstacle = WEIR_STALL_SENDQ;
 	if (rte_errno == EAGAIN)
 		weir_stage_schedule(&tx->stage);
 	else
@@ -82,6 +86,8 @@ chan_tx_post_one(struct chan_tx *tx, struct weir_send_wr *wr, struct rte_mbuf *b
 		return false;
 	}
 	tx->slots[tx->sendq.posted & tx->slot_mask] = (struct tx_slot){.bounce = bounce};
+	if (bounce != NULL)
+		weir_count(tx->slot_bytes, tx->bounce_size);
 	sendq_post(&tx->sendq, 1, wr->flags & WEIR_WR_SIGNAL);
 	if (wr->flags & WEIR_WR_SIGNAL)
 		chan_tx_cover_tail(tx);

@@ -60,6 +60,7 @@ rx_post(struct chan_rx *rx, struct rte_mbuf **buffers, uint16_t count)
 	}
 	posted = chan->qp->post_recv(chan->qp, wrs, count);
 	rx->posted_head += posted;
+	weir_count(rx->counters.rx_doorbells, 1);
 	if (likely(posted == count))
 		return true;
 	chan_fail(chan, EIO, "the device refused a receive: %s", rte_strerror(rte_errno));
@@ -140,21 +141,29 @@ chan_rx_start(struct chan_rx *rx)
 }
 
 void
+chan_rx_note_stall(struct chan_rx *rx)
+{
+	rx->backlogged &= 2 * rx->held > rx->window;
+	if (likely(chan_of_rx(rx)->state == CHAN_OPEN))
+		weir_stall_set(&rx->stall, chan_rx_stall_cause(rx));
+}
+
+void
 chan_rx_refill(struct chan_rx *rx)
 {
 	uint16_t wanted = rx->window - rx->held - credit_unused(rx->news);
 	uint16_t posted;
 
 	RTE_ASSERT(wanted <= rx->window);
-	if (wanted == 0)
-		return;
 	posted = rx_post_new(rx, wanted);
-	if (unlikely(posted < wanted))
+	rx->refill_starved = posted < wanted;
+	if (unlikely(rx->refill_starved))
 		weir_stage_schedule(&rx->stage);
 	if (likely(posted > 0)) {
 		rx->news.limit += posted;
 		rx_publish(rx);
 	}
+	chan_rx_note_stall(rx);
 }
 
 static void
@@ -162,14 +171,14 @@ rx_grow(struct chan_rx *rx)
 {
 	uint16_t wanted = RTE_MIN(rx->window, (uint16_t)(rx->window_max - rx->window));
 
-	rx->window += budget_grow(&rx->stage.poller->budget, wanted);
+	weir_count(rx->window, budget_grow(&rx->stage.poller->budget, wanted));
 	weir_stage_schedule(&rx->stage);
 }
 
 static void
 rx_shrink(struct chan_rx *rx, uint16_t frames)
 {
-	rx->window -= frames;
+	weir_count(rx->window, -frames);
 	budget_shrink(&rx->stage.poller->budget, frames);
 	chan_rx_serve_waiters(rx->stage.poller);
 }
@@ -202,14 +211,17 @@ rx_take_data(struct chan_rx *rx, uint32_t word, struct rte_mbuf *frame, uint32_t
 		return "data beyond its credit";
 	rx->news.received++;
 	weir_count(rx->counters.rx_frames, 1);
-	if (unlikely(word & WIRE_WANTS_MORE) && rx->window < rx->window_max)
-		rx_grow(rx);
+	if (unlikely(word & WIRE_WANTS_MORE)) {
+		rx->backlogged = true;
+		if (rx->window < rx->window_max)
+			rx_grow(rx);
+	}
 
 	if (likely(type == WIRE_WHOLE && length <= rx->terms.first &&
 		   length <= rx->terms.max_message && rx->assembly.head == NULL)) {
 		frame->data_len = length;
 		frame->pkt_len = length;
-		rx->held++;
+		weir_count(rx->held, 1);
 		chan_rx_deliver(rx, (struct rx_entry){.mbuf = frame, .credits = 1});
 		return NULL;
 	}
@@ -273,6 +285,7 @@ chan_rx_complete(struct weir_stage *stage, const struct weir_wc *wcs, uint16_t c
 {
 	struct chan_rx *rx = container_of(stage, struct chan_rx, stage);
 	struct weir_chan *chan = chan_of_rx(rx);
+	union credit_news before = rx->news;
 	bool was_closed = rx->peer_closed;
 
 	for (const struct weir_wc *wc = wcs; wc < wcs + count; wc++) {
@@ -287,6 +300,11 @@ chan_rx_complete(struct weir_stage *stage, const struct weir_wc *wcs, uint16_t c
 		rx_drop_frame(rx, wc, frame, violation);
 	}
 	rx_publish(rx);
+	weir_count(rx->counters.rx_completions, count);
+	if (rx->news.received != before.received || rx->news.peer_limit != before.peer_limit)
+		stage->poller->pace.moved_data = true;
+	if (unlikely(rx->backlogged || rx->assembly.waiting || rx->stall.cause != WEIR_STALL_NONE))
+		chan_rx_note_stall(rx);
 	if (rx->inbox_head != rx->inbox_tail)
 		weir_source_raise_level(&stage->poller->sources, &chan->source,
 					WEIR_EVENT_READABLE);
@@ -330,6 +348,7 @@ void
 chan_rx_stop(struct chan_rx *rx)
 {
 	weir_timer_cancel(&rx->liveness);
+	weir_stall_set(&rx->stall, WEIR_STALL_NONE);
 }
 
 void

@@ -10,6 +10,7 @@
 
 #include "chan/wire.h"
 #include "poller/poller.h"
+#include "telemetry/stall.h"
 
 /* A message, or a frame of packed ones, and what taking it gives back. */
 struct rx_entry {
@@ -44,6 +45,11 @@ struct chan_rx {
 	bool peer_closed;
 	bool deaf; /* Nothing more of the peer's is believed. */
 
+	/* What holds it up. */
+	bool backlogged; /* Since the peer ran out of credit, over half the window is held. */
+	bool refill_starved;
+	bool unpack_starved;
+
 	/* Two rings of one size: the buffers that the device has, and the inbox. */
 	uint16_t mask;
 	uint16_t posted_head;
@@ -57,6 +63,7 @@ struct chan_rx {
 	struct weir_rx_counters counters;
 	struct rx_assembly assembly;
 	uint32_t reserved; /* For the assembly and the inbox together. */
+	struct weir_stall stall;
 
 	struct weir_timer liveness;
 	uint64_t frames_at_check;
@@ -67,6 +74,17 @@ static inline uint16_t
 chan_rx_posted(const struct chan_rx *rx)
 {
 	return rx->posted_head - rx->posted_tail;
+}
+
+/* The application's own delay counts before a shortage that its unread messages may cause. */
+static inline enum weir_stall_cause
+chan_rx_stall_cause(const struct chan_rx *rx)
+{
+	if (rx->backlogged && !rx->unpack_starved && rx->inbox_head != rx->inbox_tail)
+		return WEIR_STALL_READER;
+	if (rx->refill_starved || rx->unpack_starved || rx->assembly.waiting)
+		return WEIR_STALL_BUFFERS;
+	return WEIR_STALL_NONE;
 }
 
 /* rx.c: receives, credits and liveness. */
@@ -80,6 +98,9 @@ void chan_rx_open(struct chan_rx *rx);
 void chan_rx_complete(struct weir_stage *stage, const struct weir_wc *wcs, uint16_t count);
 void chan_rx_refill(struct chan_rx *rx);
 void chan_rx_stop(struct chan_rx *rx);
+
+/* After anything that chan_rx_stall_cause() goes by has changed. */
+void chan_rx_note_stall(struct chan_rx *rx);
 
 /* Once the QP is gone: returns all but the messages that are still to be read. */
 void chan_rx_finish(struct chan_rx *rx);

@@ -55,7 +55,7 @@ batch_build_unpacked(struct chan_tx *tx, struct frame *frame, struct weir_send_w
 	if (frame_build_simple(tx, frame, wr, message, word) ||
 	    frame_build_message(tx, frame, wr, message, word))
 		return true;
-	weir_count(tx->counters.tx_stalls_buffers, 1);
+	tx->obstacle = WEIR_STALL_BUFFERS;
 	weir_stage_schedule(&tx->stage);
 	return false;
 }
@@ -111,11 +111,13 @@ static inline void
 batch_commit(struct chan_tx *tx, const struct batch *batch, struct rte_mbuf **messages)
 {
 	struct weir_tx_counters *counters = &tx->counters;
+	uint64_t slot_bytes = 0;
 
 	for (uint16_t i = 0; i < batch->count; i++) {
 		const struct frame *frame = &batch->frames[i];
 
 		tx->slots[(tx->sendq.posted + i) & tx->slot_mask] = frame->hold;
+		slot_bytes += chan_tx_slot_bytes(tx, &frame->hold);
 		if (frame->messages > 1) {
 			weir_pool_free_burst(messages, frame->messages);
 			weir_count(counters->tx_packed_frames, 1);
@@ -130,6 +132,7 @@ batch_commit(struct chan_tx *tx, const struct batch *batch, struct rte_mbuf **me
 		weir_count(counters->tx_bytes, frame->length);
 	}
 	weir_count(counters->tx_messages, batch->messages);
+	weir_count(tx->slot_bytes, slot_bytes);
 }
 
 static inline void
@@ -137,6 +140,7 @@ tx_note_posted(struct chan_tx *tx, union credit_news news, uint16_t frames, bool
 {
 	weir_count(tx->counters.tx_frames, frames);
 	weir_count(tx->counters.tx_doorbells, 1);
+	tx->stage.poller->pace.moved_data = true;
 	if (tx->credit.advertised != news.limit)
 		weir_count(tx->counters.tx_grants_piggybacked, 1);
 	credit_sent(&tx->credit, news, frames, 0);
@@ -195,11 +199,12 @@ tx_send_batch(struct chan_tx *tx, struct batch *batch, struct rte_mbuf **message
 	batch->held_buffers = batch->held_bytes = 0;
 	batch->smallest_pool = UINT32_MAX;
 	if (unlikely(credit == 0)) {
-		weir_count(tx->counters.tx_stalls_credit, 1);
+		weir_count(tx->counters.tx_no_credit, 1);
+		tx->obstacle = WEIR_STALL_CREDIT;
 		return false;
 	}
 	if (unlikely(sendq_data_room(&tx->sendq) == 0)) {
-		weir_count(tx->counters.tx_stalls_sendq, 1);
+		tx->obstacle = WEIR_STALL_SENDQ;
 		return false;
 	}
 	do
@@ -282,6 +287,13 @@ message_refuse(const struct chan_tx *tx, const struct rte_mbuf *message)
 		weir_fail(EINVAL, "an mbuf chain disagrees with its pkt_len or nb_segs");
 }
 
+/* The stage is stalled for as long as any message waits in its queue. */
+static void
+tx_note_stall(struct chan_tx *tx)
+{
+	weir_stall_set(&tx->stall, tx->queued > 0 ? tx->obstacle : WEIR_STALL_NONE);
+}
+
 /*
  * Sets rte_errno if it takes fewer than "count". The array is twice the queue's
  * size, so that it is compacted rarely and never wraps.
@@ -306,9 +318,11 @@ tx_enqueue(struct chan_tx *tx, struct rte_mbuf **messages, uint16_t count)
 			message_refuse(tx, messages[taken]);
 			break;
 		}
-		tx->queue[tx->queue_start + tx->queued++] = messages[taken];
-		tx->queued_bytes += messages[taken]->pkt_len;
+		tx->queue[tx->queue_start + tx->queued] = messages[taken];
+		weir_count(tx->queued, 1);
+		weir_count(tx->queued_bytes, messages[taken]->pkt_len);
 	}
+	tx_note_stall(tx);
 	return taken;
 }
 
@@ -319,9 +333,10 @@ chan_tx_send_queued(struct chan_tx *tx)
 	uint16_t sent = tx_send(tx, tx->queue + tx->queue_start, tx->queued);
 
 	/* The messages are freed by now, so their lengths come from the count. */
-	tx->queued_bytes -= tx->counters.tx_bytes - tx->cursor.sent - bytes_before;
-	tx->queued -= sent;
+	weir_count(tx->queued_bytes, bytes_before - (tx->counters.tx_bytes - tx->cursor.sent));
+	weir_count(tx->queued, -sent);
 	tx->queue_start += sent;
+	tx_note_stall(tx);
 }
 
 void
@@ -329,7 +344,8 @@ chan_tx_drop_queued(struct chan_tx *tx)
 {
 	rte_pktmbuf_free_bulk(tx->queue + tx->queue_start, tx->queued);
 	tx->discarded = tx->queued;
-	tx->queued = 0;
+	weir_publish(tx->queued, 0);
+	weir_publish(tx->queued_bytes, 0);
 }
 
 static __rte_cold uint16_t

@@ -192,7 +192,10 @@ tx_send_control(struct chan_tx *tx, union credit_news news)
 	if (!chan_tx_post_one(tx, &wr, NULL))
 		return;
 	weir_count(tx->counters.tx_control_frames, 1);
-	weir_count(tx->counters.tx_grants_bare, tx->credit.advertised != news.limit);
+	if (tx->credit.advertised != news.limit) {
+		weir_count(tx->counters.tx_grants_bare, 1);
+		tx->stage.poller->pace.moved_data = true;
+	}
 	weir_count(tx->counters.tx_pings, (tx->duties & TX_DUTY_PING) != 0);
 	credit_sent(&tx->credit, news, 0, 1);
 	tx->duties &= ~CONTROL_DUTIES;
@@ -254,6 +257,7 @@ tx_start(struct chan_tx *tx)
 	tx->credit = credit_tx_start();
 	tx->max_inline = RTE_MIN((uint64_t)tx->qp->conf.max_inline, chan->conf.inline_max);
 	tx->max_sges = RTE_MIN(tx->qp->conf.max_sges, (uint32_t)CHAN_SGES_MAX);
+	tx->bounce_size = chan->poller->conf.frame_size;
 	tx->duties |= TX_DUTY_HELLO;
 	tx->phase = TX_STARTED;
 }
@@ -286,6 +290,7 @@ tx_stop(struct chan_tx *tx)
 	tx->phase = TX_STOPPED;
 	tx->accepting = false;
 	tx->done = true;
+	weir_stall_set(&tx->stall, WEIR_STALL_NONE);
 	weir_timer_cancel(&tx->retire);
 	weir_timer_cancel(&tx->ping);
 	weir_timer_cancel(&tx->idle);

@@ -8,6 +8,7 @@
 #include "chan/wire.h"
 #include "credit/sendq.h"
 #include "poller/poller.h"
+#include "telemetry/stall.h"
 
 #define CHAN_SGES_MAX 8
 
@@ -62,6 +63,8 @@ struct chan_tx {
 	struct tx_slot *slots;
 	uint32_t tail_buffers; /* Held by requests after the last signalled one. */
 	uint32_t tail_bytes;
+	uint32_t bounce_size;
+	uint64_t slot_bytes; /* Held by all the slots. */
 
 	/* Messages that were accepted and wait for room, from queue[queue_start] on. */
 	uint16_t queued;
@@ -72,6 +75,8 @@ struct chan_tx {
 	struct tx_cursor cursor;
 
 	struct weir_tx_counters counters;
+	enum weir_stall_cause obstacle; /* What the latest attempt to send ran into. */
+	struct weir_stall stall;
 
 	enum tx_phase phase;
 	bool done; /* CHAN_RX_TX_DONE was sent. */
@@ -99,6 +104,13 @@ chan_tx_has_work(const struct chan_tx *tx, union credit_news news)
 {
 	return (tx->queued | tx->duties) != 0 || credit_grant_due(&tx->credit, news) ||
 	       credit_ack_due(&tx->credit, news);
+}
+
+static inline uint64_t
+chan_tx_slot_bytes(const struct chan_tx *tx, const struct tx_slot *slot)
+{
+	return (slot->message != NULL ? slot->message->pkt_len : 0) +
+	       (slot->bounce != NULL ? tx->bounce_size : 0);
 }
 
 /* tx.c: the stage's turn, its control frames, its timers and its end. */

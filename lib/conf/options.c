@@ -19,6 +19,7 @@
 #define GIB (1024 * MIB)
 #define MS WEIR_NS_PER_MS
 #define HOUR (3600000 * MS)
+#define SLEEPS_PER_KEEPALIVE 8
 
 static const struct weir_option options[] = {
 	{OPTION(frame_size, POLLER, BYTES), .min = WEIR_FRAME_MIN, .max = WEIR_FRAME_MAX,
@@ -121,6 +122,12 @@ conf_check(const struct weir_conf *conf)
 	if (conf->rx_header != 0 && conf->rx_align == 0)
 		return weir_fail(EINVAL, "rx_header=%" PRIu64 " needs rx_align on the poller",
 				 conf->rx_header);
+	if (conf->idle == WEIR_IDLE_SLEEP && conf->keepalive_timeout != 0 &&
+	    conf->idle_sleep > conf->keepalive_timeout / SLEEPS_PER_KEEPALIVE)
+		return weir_fail(EINVAL,
+				 "keepalive_timeout must be at least %d times idle_sleep, "
+				 "or the peer takes sleep for silence",
+				 SLEEPS_PER_KEEPALIVE);
 	if (check_at_most("window_min", conf->window_min, "window_max", conf->window_max) < 0 ||
 	    check_at_most("rx_align", conf->rx_align, "frame_size", conf->frame_size) < 0 ||
 	    check_at_most("rx_header", conf->rx_header, "frame_size", conf->frame_size) < 0 ||

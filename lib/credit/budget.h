@@ -21,6 +21,13 @@ struct budget {
 	uint32_t modest;   /* The part of "reserved" that modest messages have. */
 };
 
+/* "windows" and "reserved" are read from other threads, for display. */
+static inline void
+budget_publish(uint32_t *field, uint32_t frames) /* NOLINT(readability-non-const-parameter) */
+{
+	__atomic_store_n(field, frames, __ATOMIC_RELAXED);
+}
+
 static inline struct budget
 budget_start(uint32_t total, uint32_t largest_message)
 {
@@ -46,14 +53,14 @@ budget_admit(struct budget *budget, uint32_t frames)
 {
 	if (frames > budget_window_room(budget))
 		return false;
-	budget->windows += frames;
+	budget_publish(&budget->windows, budget->windows + frames);
 	return true;
 }
 
 static inline void
 budget_dismiss(struct budget *budget, uint32_t frames)
 {
-	budget->windows -= frames;
+	budget_publish(&budget->windows, budget->windows - frames);
 }
 
 /* Grants up to "wanted" frames. Growth stops at half of what windows may have. */
@@ -67,7 +74,7 @@ budget_grow(struct budget *budget, uint32_t wanted)
 		allowed = room;
 	if (wanted > allowed)
 		wanted = allowed;
-	budget->windows += wanted;
+	budget_publish(&budget->windows, budget->windows + wanted);
 	budget->growth += wanted;
 	return wanted;
 }
@@ -75,7 +82,7 @@ budget_grow(struct budget *budget, uint32_t wanted)
 static inline void
 budget_shrink(struct budget *budget, uint32_t frames)
 {
-	budget->windows -= frames;
+	budget_publish(&budget->windows, budget->windows - frames);
 	budget->growth -= frames;
 }
 
@@ -106,7 +113,7 @@ budget_reserve(struct budget *budget, uint32_t frames)
 	if (frames > budget->total - budget->windows - budget->reserved ||
 	    budget->reserved + frames > budget->message_share + budget_overflow(budget))
 		return false;
-	budget->reserved += frames;
+	budget_publish(&budget->reserved, budget->reserved + frames);
 	budget->modest += budget_is_modest(budget, frames) ? frames : 0;
 	return true;
 }
@@ -115,7 +122,7 @@ budget_reserve(struct budget *budget, uint32_t frames)
 static inline void
 budget_unreserve(struct budget *budget, uint32_t frames)
 {
-	budget->reserved -= frames;
+	budget_publish(&budget->reserved, budget->reserved - frames);
 	budget->modest -= budget_is_modest(budget, frames) ? frames : 0;
 }
 

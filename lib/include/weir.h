@@ -113,8 +113,23 @@ void weir_poller_destroy(struct weir_poller *poller);
  */
 int weir_poller_open_dev(struct weir_poller *poller, const char *spec);
 
-/** Read a poller's counter, or a numeric option as it applies. Owner. -ENOENT if unknown. */
+/**
+ * Read a poller's counter, a numeric option as it applies, or one of the channels'
+ * rx_* and tx_* windows or counters, added up over its channels past and present.
+ * Of a split pair, the second poller has the tx_* sums. Any thread; may block.
+ *
+ * @return 0 or -ENOENT.
+ */
 int weir_poller_get_u64(const struct weir_poller *poller, const char *key, uint64_t *value);
+
+/**
+ * Read a property of the poller's device at @p index, counted from 0, or a sum over
+ * that device's channels, as text. Any thread; may block.
+ *
+ * @return As weir_chan_get(), or -ENODEV past the last device.
+ */
+int weir_dev_get(const struct weir_poller *poller, unsigned int index, const char *key, char *text,
+		 size_t size);
 
 /* Events */
 
@@ -183,7 +198,8 @@ struct weir_event {
 /**
  * Run one turn of the poller and collect up to @p max events. Events that do not
  * fit wait for the next call. Credits, keepalives and timeouts all move here and
- * nowhere else, so call it continually. Owner.
+ * nowhere else, so call it continually. With idle=sleep, a turn that has nothing
+ * new to report may sleep for up to "idle_sleep". Owner.
  *
  * @return The number of events stored.
  */
@@ -329,13 +345,21 @@ int weir_chan_get_u64(const struct weir_chan *chan, const char *key, uint64_t *v
 
 /* Options and counters. Any thread; none of these needs EAL. */
 
+enum weir_key_kind {
+	WEIR_KEY_OPTION,
+	WEIR_KEY_TEXT,
+	WEIR_KEY_GAUGE,	  /**< A number as it stands now. */
+	WEIR_KEY_COUNTER, /**< A number that only grows. */
+};
+
 /** The description of an option, counter or property. */
 struct weir_key_info {
 	const char *name;
-	const char *scope; /**< "poller", "channel", "listener" or a driver's name. */
+	const char *scope; /**< "poller", "channel", "listener", "device" or a driver's name. */
 	const char *help;
 	const char *fallback; /**< An option's default; NULL for other keys. */
 	char allowed[96];     /**< An option's range, in words. */
+	enum weir_key_kind kind;
 };
 
 /** Describe option number @p index, drivers' included. -ENOENT past the last. */

@@ -167,6 +167,27 @@ weir_pools_destroy(struct weir_pools *pools)
 	orphans_collect();
 }
 
+uint64_t
+weir_pools_in_use(const struct weir_pools *pools)
+{
+	return rte_mempool_in_use_count(pools->receive) + rte_mempool_in_use_count(pools->send) +
+	       rte_mempool_in_use_count(pools->bounce) +
+	       (pools->borrowed ? 0 : rte_mempool_in_use_count(pools->unpack));
+}
+
+static uint64_t
+pool_bytes(const struct rte_mempool *pool)
+{
+	return (uint64_t)pool->size * (pool->header_size + pool->elt_size + pool->trailer_size);
+}
+
+uint64_t
+weir_pools_bytes(const struct weir_pools *pools)
+{
+	return pool_bytes(pools->send) + pool_bytes(pools->bounce) +
+	       (pools->borrowed ? 0 : pool_bytes(pools->receive) + pool_bytes(pools->unpack));
+}
+
 void
 weir_pools_check_stranded(struct weir_pools *pools)
 {

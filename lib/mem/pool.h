@@ -30,6 +30,10 @@ int weir_pools_create(struct weir_pools *pools, struct weir_conf *conf, int sock
 /* A pool with mbufs still out lives on, until a later call finds it whole. */
 void weir_pools_destroy(struct weir_pools *pools);
 
+/* Any thread. Mbufs that are out, and the size of the pools that are not borrowed. */
+uint64_t weir_pools_in_use(const struct weir_pools *pools);
+uint64_t weir_pools_bytes(const struct weir_pools *pools);
+
 /* When the receive pool has long seemed empty: warns, once, if lcore caches are the cause. */
 void weir_pools_check_stranded(struct weir_pools *pools);
 

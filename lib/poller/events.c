@@ -60,3 +60,14 @@ weir_events_collect(struct weir_source_queue *queue, struct weir_event *events, 
 	}
 	return count;
 }
+
+bool
+weir_events_are_new(const struct weir_source_queue *queue)
+{
+	const struct weir_source *source;
+
+	TAILQ_FOREACH(source, queue, link)
+		if ((source->pending & ~source->level) != 0)
+			return true;
+	return false;
+}

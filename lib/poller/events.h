@@ -65,6 +65,9 @@ weir_source_is_pending(const struct weir_source *source, enum weir_event_type ty
 	return source->pending & WEIR_EVENT_BIT(type);
 }
 
+/* Whether any event waits that is not just the repeat of a level. */
+bool weir_events_are_new(const struct weir_source_queue *queue);
+
 /* The queue must not be empty. */
 uint16_t weir_events_collect(struct weir_source_queue *queue, struct weir_event *events,
 			     uint16_t max);

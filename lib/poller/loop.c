@@ -69,8 +69,10 @@ weir_poll(struct weir_poller *poller, struct weir_event *events, uint16_t max)
 		reaped += reap(poller, poller->cqs[i]);
 	run_stages(poller, WEIR_STAGE_RX); /* Refill. */
 	run_stages(poller, WEIR_STAGE_TX); /* Send and grant. */
-	weir_wheel_turn(&poller->wheel,
-			reaped > 0); /* Last, so that nobody is judged before we reap. */
+	/* Timers come last, so that nobody is judged before we reap. */
+	if (weir_wheel_turn(&poller->wheel, reaped > 0))
+		weir_pace_account(poller, reaped > 0);
+	poller->pace.worked |= reaped > 0;
 
 	if (TAILQ_EMPTY(&poller->sources))
 		return 0;

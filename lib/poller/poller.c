@@ -97,6 +97,7 @@ weir_poller_create(const char *options)
 		rte_errno = error;
 		return NULL;
 	}
+	weir_poller_enrol(poller);
 	return poller;
 }
 
@@ -135,6 +136,7 @@ weir_poller_split(struct weir_poller *poller)
 	}
 	second->home = poller;
 	poller->tx_poller = second;
+	weir_poller_enrol(second);
 	return second;
 }
 
@@ -173,43 +175,11 @@ weir_poller_destroy(struct weir_poller *poller)
 		return;
 	poller_release_handles(poller);
 	weir_ports_close(poller);
+	weir_registry_remove(&poller->tx_poller->tally.entry);
+	weir_registry_remove(&poller->tally.entry);
 	weir_pools_destroy(&poller->pools);
 	rte_free(poller->scratch);
 	if (weir_poller_is_split(poller))
 		poller_free(poller->tx_poller);
 	poller_free(poller);
-}
-
-static uint64_t
-buffers_in_use(const struct weir_pools *pools)
-{
-	return rte_mempool_in_use_count(pools->receive) + rte_mempool_in_use_count(pools->send) +
-	       rte_mempool_in_use_count(pools->bounce) +
-	       (pools->borrowed ? 0 : rte_mempool_in_use_count(pools->unpack));
-}
-
-int
-weir_poller_get_u64(const struct weir_poller *poller, const char *key, uint64_t *value)
-{
-	const struct weir_option *option = weir_option_find(&weir_conf_table, key);
-	struct weir_poller_gauges gauges;
-
-	if (weir_poller_check_home(poller) < 0)
-		return -rte_errno;
-	if (option != NULL && option->type != WEIR_OPTION_TEXT) {
-		*value = *(const uint64_t *)RTE_PTR_ADD(&poller->conf, option->offset);
-		return 0;
-	}
-	if (weir_key_read(WEIR_KEYS_POLLER, &poller->counters, key, value) == 0)
-		return 0;
-	gauges = (struct weir_poller_gauges){
-		.channels = poller->channels,
-		.rx_buffers = poller->budget.total,
-		.rx_buffers_windows = poller->budget.windows,
-		.rx_buffers_reserved = poller->budget.reserved,
-		.buffers_in_use = buffers_in_use(&poller->pools),
-	};
-	if (weir_key_read(WEIR_KEYS_POLLER_GAUGES, &gauges, key, value) == 0)
-		return 0;
-	return weir_fail(ENOENT, "a poller has no number called '%.48s'", key);
 }

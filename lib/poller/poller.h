@@ -10,10 +10,11 @@
 #include "credit/budget.h"
 #include "mem/pool.h"
 #include "poller/events.h"
+#include "poller/pace.h"
 #include "poller/port.h"
 #include "poller/stage.h"
 #include "poller/timer.h"
-#include "telemetry/counters.h"
+#include "telemetry/registry.h"
 
 #define WEIR_PORTS_MAX 16
 
@@ -64,7 +65,10 @@ struct weir_poller {
 	uint16_t *free_indexes;
 	uint32_t nb_free_indexes;
 	uint32_t generation;
+	struct weir_pace pace;
 	struct weir_wheel wheel;
+	struct weir_poller_counters counters __rte_cache_aligned;
+	struct weir_tally tally __rte_cache_aligned;
 
 	/* Both are the poller itself unless it was split. */
 	struct weir_poller *home;
@@ -84,7 +88,6 @@ struct weir_poller {
 	struct weir_waiter_queue large_waiters;
 	LIST_HEAD(, weir_handle) handles;
 	uint32_t channels;
-	struct weir_poller_counters counters;
 };
 
 static inline bool
@@ -95,6 +98,10 @@ weir_poller_is_split(const struct weir_poller *poller)
 
 /* Fails with -EINVAL for the second poller of a pair, and as weir_check_unforked() does. */
 int weir_poller_check_home(const struct weir_poller *poller);
+
+/* Show a poller or a port that is ready to other threads, until weir_registry_remove(). */
+void weir_poller_enrol(struct weir_poller *poller);
+void weir_port_enrol(struct weir_port *port);
 
 /* From any thread: has the poller run "open" at the start of its next turn. */
 static inline void

@@ -82,6 +82,7 @@ port_create_cqs(struct weir_port *port)
 static void
 port_free(struct weir_port *port)
 {
+	weir_registry_remove(&port->tally.entry);
 	if (port->send_cq != NULL && port->send_cq != port->recv_cq)
 		port->driver->destroy_cq(port->send_cq);
 	if (port->recv_cq != NULL)
@@ -140,6 +141,7 @@ weir_port_open(struct weir_poller *poller, const char *spec)
 	}
 	if (weir_control_is_inline(port->driver))
 		__atomic_store_n(&poller->pumps_control, true, __ATOMIC_RELAXED);
+	weir_port_enrol(port);
 	poller->ports[poller->nb_cqs] = port;
 	poller_add_cq(poller, port->recv_cq);
 	if (weir_poller_is_split(poller))

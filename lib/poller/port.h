@@ -7,6 +7,7 @@
 
 #include "mem/keys.h"
 #include "poller/control.h"
+#include "telemetry/registry.h"
 
 struct weir_poller;
 
@@ -24,6 +25,7 @@ struct weir_port {
 	char removal_reason[WEIR_DETAIL_MAX];
 	struct weir_watcher watcher;
 	struct weir_mail removal;
+	struct weir_tally tally;
 };
 
 /* Settings for the devices of one driver that routes choose. */

@@ -39,14 +39,18 @@ void weir_wheel_advance(struct weir_wheel *wheel);
 /*
  * Call once for each turn of the poller. Work may make the application slow, so the
  * turn after a busy one reads the clock; this one would delay a message by it.
+ * Returns whether it was read.
  */
-static inline void
+static inline bool
 weir_wheel_turn(struct weir_wheel *wheel, bool busy)
 {
-	if (--wheel->turns_left == 0)
+	bool reads = --wheel->turns_left == 0;
+
+	if (reads)
 		weir_wheel_advance(wheel);
 	if (busy)
 		wheel->turns_left = 1;
+	return reads;
 }
 
 /* Expires once, at the first tick that is more than "ms" away. */

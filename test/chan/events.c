@@ -131,6 +131,8 @@ CHAN_TEST(asking, every_described_key_has_an_answer_and_no_other)
 	for (; weir_counter_describe(index, &info) == 0; index++) {
 		if (strcmp(info.scope, "poller") == 0)
 			node_get(link.a->node, info.name);
+		else if (strcmp(info.scope, "device") == 0)
+			CHECK(weir_dev_get(link.a->node->poller, 0, info.name, NULL, 0) >= 0);
 		else
 			probe_text(link.a, info.name);
 	}

@@ -26,7 +26,7 @@ CHAN_TEST_ON_SIM(sendq, returned_credit_is_not_mistaken_for_a_free_slot)
 	spy_on(link.a);
 	offer_until_blocked(link.a);
 	CHECK_GE(probe_get(link.a, "tx_credit"), 64);
-	CHECK(probe_get(link.a, "tx_stalls_sendq") > 0);
+	CHECK(probe_get(link.a, "tx_stall_sendq_ns") > 0);
 	CHECK_LE(probe_get(link.a, "tx_frames"), 128 - CONTROL_RESERVE);
 	CHECK_EQ(spy.short_posts, 0);
 	probe_set_quirks(link.a, 0);

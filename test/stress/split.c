@@ -2,7 +2,8 @@
 
 /*
  * Split stages under TSan. Two ends, each with an RX thread and a TX thread, open
- * channel after channel, fill them both ways, and close or abort them.
+ * channel after channel, fill them both ways, and close or abort them. All the while,
+ * telemetry is read; $RUNTIME_DIRECTORY must be a folder that no other process uses.
  *
  * Usage: stress DEVICE URI CHANNELS
  */
@@ -20,6 +21,7 @@
 #include <weir.h>
 
 #include "common/pattern.h"
+#include "watcher.h"
 
 #define OPTIONS                                                                                    \
 	"frame_size=1K,memory=2M,send_memory=2M,bounce_memory=64K,unpack_buffers=256,"             \
@@ -239,12 +241,12 @@ end_close(const struct end *end)
 int
 main(int argc, char **argv)
 {
-	char *eal_args[] = {"stress", "--no-huge", "--no-telemetry", "--log-level=lib.weir:warning",
+	char *eal_args[] = {"stress", "--no-huge", "--log-level=lib.weir:warning",
 			    "--mbuf-pool-ops-name=shelf"};
 	struct end ends[2] = {{.side = 0}, {.side = 1}};
 	pthread_t threads[4];
 
-	REQUIRE(argc == 4);
+	REQUIRE(argc == 4 && getenv("RUNTIME_DIRECTORY") != NULL);
 	uri = argv[2];
 	flow_count = strtoul(argv[3], NULL, 10);
 	flows = calloc(flow_count, sizeof(*flows));
@@ -257,11 +259,13 @@ main(int argc, char **argv)
 
 	for (unsigned int side = 0; side < 2; side++)
 		end_open(&ends[side], argv[1]);
+	watcher_start();
 	for (unsigned int i = 0; i < RTE_DIM(threads); i++)
 		REQUIRE(pthread_create(&threads[i], NULL, i < 2 ? rx_main : tx_main,
 				       &ends[i % 2]) == 0);
 	for (unsigned int i = 0; i < RTE_DIM(threads); i++)
 		pthread_join(threads[i], NULL);
+	REQUIRE(watcher_stop());
 	for (unsigned int i = 0; i < flow_count; i++)
 		check_flow(&flows[i]);
 	for (unsigned int side = 0; side < 2; side++)

@@ -54,7 +54,7 @@ saturate_slow_readers(struct link link)
 		step();
 	}
 	for (size_t i = 0; i < RTE_DIM(ends); i++)
-		CHECK_GE(probe_get(ends[i], "tx_stalls_credit"), 100);
+		CHECK_GE(probe_get(ends[i], "tx_no_credit"), 100);
 }
 
 VERBS_TEST(rnr, slow_readers_get_every_byte_and_the_kernel_counts_no_rnr)

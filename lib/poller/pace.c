@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "poller/pace.h"
+
+#include <time.h>
+
+#include <rte_lcore.h>
+
+#include "base/clock.h"
+#include "poller/poller.h"
+
+/* After data has moved, more is likely: a poller keeps spinning this long. */
+#define SPIN_NS 100000
+
+/* Each sleep is this fraction of the quiet so far, so a short pause costs a short delay. */
+#define QUIET_PER_SLEEP 4
+
+#define FIRST_THREAD_ID RTE_MAX(1000, RTE_MAX_LCORE)
+
+/* The lcore's ID, or one of our own for a thread that EAL does not know. */
+static uint32_t
+this_lcore(void)
+{
+	static __thread uint32_t thread_id;
+	static uint32_t threads;
+
+	if (rte_lcore_id() != LCORE_ID_ANY)
+		return rte_lcore_id();
+	if (thread_id == 0)
+		thread_id = FIRST_THREAD_ID + __atomic_fetch_add(&threads, 1, __ATOMIC_RELAXED);
+	return thread_id;
+}
+
+void
+weir_pace_init(struct weir_poller *poller)
+{
+	const struct weir_conf *conf = &poller->home->conf;
+
+	poller->pace.lcore = this_lcore();
+	poller->pace.longest_sleep = conf->idle == WEIR_IDLE_SLEEP ? conf->idle_sleep : 0;
+}
+
+/* What is too dear for each reading, and can wait for the next millisecond. */
+static void
+pace_tick(struct weir_poller *poller, uint64_t now)
+{
+	uint64_t failures = weir_count_read(poller->counters.alloc_failures);
+	struct weir_pace *pace = &poller->pace;
+
+	if (failures != pace->alloc_failures)
+		weir_count(poller->counters.alloc_stall_ns,
+			   weir_clock_to_ns(now - pace->last_tick));
+	pace->alloc_failures = failures;
+	pace->last_tick = now;
+	pace->tick_ms = poller->wheel.now_ms;
+	weir_publish(pace->lcore, this_lcore());
+}
+
+static void
+pace_sleep(struct weir_poller *poller, uint64_t now)
+{
+	struct weir_pace *pace = &poller->pace;
+	uint64_t quiet = weir_clock_to_ns(now - pace->last_moved);
+	struct timespec length = {.tv_nsec = RTE_MIN(quiet / QUIET_PER_SLEEP, pace->longest_sleep)};
+
+	if (quiet < SPIN_NS || weir_events_are_new(&poller->sources))
+		return;
+	nanosleep(&length, NULL);
+	pace->last_read = weir_clock_read();
+	weir_count(poller->counters.idle_cycles, pace->last_read - now);
+	weir_count(poller->counters.sleep_cycles, pace->last_read - now);
+	poller->wheel.turns_left = 1;
+}
+
+void
+weir_pace_account(struct weir_poller *poller, bool reaped)
+{
+	struct weir_pace *pace = &poller->pace;
+	uint64_t now = poller->wheel.last_read;
+	bool busy = reaped || pace->worked || pace->moved_data;
+
+	if (unlikely(pace->last_read == 0)) {
+		pace->last_read = pace->last_moved = pace->last_tick = now;
+		pace_tick(poller, now);
+	}
+	if (busy)
+		weir_count(poller->counters.busy_cycles, now - pace->last_read);
+	else
+		weir_count(poller->counters.idle_cycles, now - pace->last_read);
+	if (pace->moved_data)
+		pace->last_moved = now;
+	pace->last_read = now;
+	pace->worked = pace->moved_data = false;
+	if (unlikely(pace->tick_ms != poller->wheel.now_ms))
+		pace_tick(poller, now);
+	if (pace->longest_sleep != 0 && !busy)
+		pace_sleep(poller, now);
+}

@@ -1,0 +1,176 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Time stalled: each cause is charged while it lasts, and no other is. */
+
+#include "traffic.h"
+
+#define SPAN (20 * MS)
+#define HELD_MAX 256
+
+enum cause { CREDIT, SENDQ, TX_BUFFERS, RX_BUFFERS, READER, CAUSES, NONE = CAUSES };
+
+static const char *const keys[CAUSES] = {
+	[CREDIT] = "tx_stall_credit_ns",      [SENDQ] = "tx_stall_sendq_ns",
+	[TX_BUFFERS] = "tx_stall_buffers_ns", [RX_BUFFERS] = "rx_stall_buffers_ns",
+	[READER] = "rx_stall_reader_ns",
+};
+
+/* Over a span of polling, "cause" takes all of the time and the others none. */
+static void
+expect_stall(const struct probe *probe, enum cause cause)
+{
+	uint64_t before[CAUSES];
+	uint64_t start;
+
+	settle();
+	start = target_now();
+	for (enum cause i = 0; i < CAUSES; i++)
+		before[i] = probe_get(probe, keys[i]);
+	pass_time(SPAN);
+	for (enum cause i = 0; i < CAUSES; i++) {
+		uint64_t stalled = probe_get(probe, keys[i]) - before[i];
+		uint64_t elapsed = target_now() - start;
+
+		/* The margin is for the difference between the library's clock and the suite's. */
+		if (i == cause ? stalled < SPAN - SPAN / 20 || stalled > elapsed + elapsed / 20
+			       : stalled != 0)
+			cr_assert_fail("%s grew by %" PRIu64 " in %" PRIu64 " ns", keys[i], stalled,
+				       elapsed);
+	}
+}
+
+static void
+expect_stalls(struct link link, enum cause at_sender, enum cause at_receiver)
+{
+	expect_stall(link.a, at_sender);
+	expect_stall(link.b, at_receiver);
+}
+
+CHAN_TEST(stalls, unread_messages_stall_the_reader_and_the_senders_credit)
+{
+	struct link link = link_open("window_max=8");
+
+	set_lengths(link.a, FRAME, FRAME);
+	send_all(link.a, 1);
+	expect_stalls(link, NONE, NONE);
+	offer_until_blocked(link.a);
+	expect_stalls(link, CREDIT, READER);
+	take_all(link.b);
+	expect_stalls(link, NONE, NONE);
+}
+
+CHAN_TEST_ON_SIM(stalls, unread_large_message_is_the_readers_fault)
+{
+	struct link link = link_open("window_max=8");
+
+	send_length(link.a, MAX_MESSAGE / 2);
+	send_length(link.a, MAX_MESSAGE / 2);
+	WAIT(link.b->events[WEIR_EVENT_READABLE] != 0);
+	expect_stalls(link, CREDIT, READER);
+	take_all(link.b);
+	expect_stalls(link, NONE, NONE);
+}
+
+CHAN_TEST_ON_SIM(stalls, full_send_queue_is_not_a_lack_of_credit)
+{
+	struct link link = link_open(FIXED_WINDOW(64) ",send_queue=4");
+
+	probe_set_quirks(link.a, WEIR_SIM_HOLD_ACKS);
+	offer_until_blocked(link.a);
+	expect_stalls(link, SENDQ, NONE);
+	CHECK_EQ(probe_get(link.a, "tx_sendq_size"), 4);
+	probe_set_quirks(link.a, 0);
+	take_all(link.b);
+	expect_stalls(link, NONE, NONE);
+}
+
+CHAN_TEST_ON_SIM(stalls, empty_bounce_pool_is_a_lack_of_buffers)
+{
+	struct link link = link_open_with(FIXED_WINDOW(64) ",bounce_memory=16K", "imm=off");
+
+	set_lengths(link.a, FRAME, FRAME);
+	probe_set_quirks(link.a, WEIR_SIM_HOLD_ACKS);
+	offer_until_blocked(link.a);
+	expect_stalls(link, TX_BUFFERS, NONE);
+	probe_set_quirks(link.a, 0);
+	take_all(link.b);
+	expect_stalls(link, NONE, NONE);
+}
+
+static void
+expect_holding_to_stall(const char *options, enum cause at_sender)
+{
+	struct link link = link_open(options);
+	struct rte_mbuf *held[HELD_MAX];
+	uint32_t count = 0;
+	uint16_t got;
+
+	set_lengths(link.a, 16, 16);
+	do {
+		offer_until_blocked(link.a);
+		settle();
+		got = weir_rx_burst(link.b->chan, held + count, HELD_MAX - count);
+		for (uint16_t i = 0; i < got; i++)
+			check_received(link.b, held[count++]);
+	} while (got != 0);
+	CHECK(count < HELD_MAX);
+	expect_stalls(link, at_sender, RX_BUFFERS);
+	rte_pktmbuf_free_bulk(held, count);
+	take_all(link.b);
+	expect_stalls(link, NONE, NONE);
+}
+
+CHAN_TEST_ON_SIM(stalls, empty_receive_pool_is_a_lack_of_buffers)
+{
+	expect_holding_to_stall(FIXED_WINDOW(16) ",memory=128K,max_message=4K", CREDIT);
+}
+
+CHAN_TEST_ON_SIM(stalls, empty_unpack_pool_is_not_the_readers_fault)
+{
+	expect_holding_to_stall("unpack_buffers=8,window_max=4", CREDIT);
+}
+
+CHAN_TEST_ON_SIM(stalls, wait_for_reassembly_memory_is_a_lack_of_buffers)
+{
+	struct node *sender = node_open("");
+	struct node *receiver = node_open("memory=384K,window_max=4");
+	struct link first = link_between(sender, receiver);
+	struct link second = link_between(sender, receiver);
+
+	send_length(first.a, MAX_MESSAGE);
+	WAIT(first.b->events[WEIR_EVENT_READABLE] != 0);
+	send_length(second.a, MAX_MESSAGE);
+	expect_stalls(second, CREDIT, RX_BUFFERS);
+	take_all(first.b);
+	take_all(second.b);
+	expect_stalls(second, NONE, NONE);
+}
+
+CHAN_TEST_ON_SIM(stalls, they_end_with_the_channel)
+{
+	struct link link = link_open("window_max=8");
+
+	offer_until_blocked(link.a);
+	weir_abort(link.a->chan);
+	WAIT(probe_is_closed(link.a) && probe_is_closed(link.b));
+	CHECK(probe_get(link.a, keys[CREDIT]) > 0 && probe_get(link.b, keys[READER]) > 0);
+	expect_stalls(link, NONE, NONE);
+}
+
+CHAN_TEST_ON_SIM(stalls, empty_send_pool_is_timed_by_the_poller)
+{
+	struct node *node = node_open("send_memory=16K");
+	struct rte_mbuf *held[HELD_MAX];
+	uint32_t count = 0;
+	uint64_t stalled;
+
+	while ((held[count] = weir_alloc(node->poller, 1)) != NULL)
+		count++;
+	STEP_FOR((weir_alloc(node->poller, 1), step()), SPAN);
+	rte_pktmbuf_free_bulk(held, count);
+	pass_time(2 * MS);
+	stalled = node_get(node, "alloc_stall_ns");
+	CHECK(stalled >= SPAN - MS && stalled <= SPAN + 2 * MS);
+	pass_time(SPAN);
+	CHECK_EQ(node_get(node, "alloc_stall_ns"), stalled);
+}
