@@ -36,7 +36,7 @@ $(OUT)/test/race: $(call objects,test/race/*.c test/common/pattern.c) $(LIB_OBJS
 $(OUT)/test/probe: $(OUT)/obj/test/bench/probe.o
 	$(call link)
 
-$(OUT)/test/reference: $(OUT)/obj/test/doc/reference.o $(OUT)/lib/libweir.a
+$(OUT)/test/reference $(OUT)/test/sample: $(OUT)/test/%: $(OUT)/obj/test/doc/%.o $(OUT)/lib/libweir.a
 	$(call link)
 
 test:
@@ -86,11 +86,14 @@ test-python: all
 	@WEIR_BUILD=$(OUT) $(PYTHON) -B -m pytest -q -p no:cacheprovider -m '$(PYTEST_MARKS)' \
 		test/e2e test/bench
 
-test-doc: $(OUT)/test/reference
-	@$< | diff -u doc/reference.md - || { echo "Run 'make reference'." >&2; exit 1; }
+test-doc: $(OUT)/test/reference $(OUT)/test/sample
+	@$(OUT)/test/reference | diff -u doc/reference.md - && \
+		$(OUT)/test/sample | diff -u config/weir.conf - || \
+		{ echo "Run 'make reference'." >&2; exit 1; }
 
-reference: $(OUT)/test/reference
-	$< >doc/reference.md
+reference: $(OUT)/test/reference $(OUT)/test/sample
+	$(OUT)/test/reference >doc/reference.md
+	$(OUT)/test/sample >config/weir.conf
 
 bench:
 	@config/packages install build bench

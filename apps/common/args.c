@@ -11,10 +11,12 @@
 
 #include <weir.h>
 
+#include "common/config.h"
 #include "common/help.h"
 #include "common/output.h"
 
-#define COMMON_FLAGS "--listen, --once, --connect, --dev, -o, --help, --version"
+#define COMMON_FLAGS                                                                               \
+	"--listen, --once, --connect, --dev, -o, --config, --show-config, --help, --version"
 
 /* The arguments that are left, and the one in hand. */
 struct cursor {
@@ -106,19 +108,27 @@ take_dev(struct cursor *cursor, struct app_args *args)
 	args->devs[args->dev_count++] = spec;
 }
 
-/* Either part may be the present args->options. */
 static void
-set_options(struct app_args *args, const char *first, const char *last)
+take_options(struct cursor *cursor, struct app_args *args)
 {
 	char *joined;
 
-	if (asprintf(&joined, "%s%s%s", first, *first != '\0' && *last != '\0' ? "," : "", last) <
-	    0) {
+	if (asprintf(&joined, "%s,%s", args->overrides ?: "", take_value(cursor)) < 0) {
 		app_log("out of memory");
 		exit(EXIT_FAILURE);
 	}
-	free(args->options);
-	args->options = joined;
+	free(args->overrides);
+	args->overrides = joined;
+}
+
+static void
+take_config(struct cursor *cursor, struct app_args *args)
+{
+	const char *path = take_value(cursor);
+
+	if (args->config != NULL)
+		app_bad_usage("--config %s is one file too many: give one --config", path);
+	args->config = path;
 }
 
 static bool
@@ -135,7 +145,11 @@ parse_common_flag(struct cursor *cursor, struct app_args *args, const struct app
 	} else if (cursor_is(cursor, "--dev")) {
 		take_dev(cursor, args);
 	} else if (cursor_is(cursor, "-o")) {
-		set_options(args, args->options, take_value(cursor));
+		take_options(cursor, args);
+	} else if (cursor_is(cursor, "--config")) {
+		take_config(cursor, args);
+	} else if (cursor_is(cursor, "--show-config")) {
+		args->show_config = take_switch(cursor);
 	} else if (cursor_is(cursor, "--help") || cursor_is(cursor, "-h")) {
 		app_print_help(usage);
 		exit(app_flush_results(EXIT_SUCCESS));
@@ -247,25 +261,29 @@ app_args_parse(struct app_args *args, const struct app_usage *usage, int argc, c
 	struct cursor cursor = {0};
 
 	memset(args, 0, sizeof(*args));
-	set_options(args, "", "");
 	cursor.rest = split_eal_args(args, argc, argv);
 	while (cursor_next(&cursor))
 		if (!parse_common_flag(&cursor, args, usage))
 			parse_own_flag(&cursor, usage);
 	if (args->once && args->listen == NULL)
 		app_bad_usage("--once is allowed only with --listen");
+	app_config_load(args);
 }
 
 void
 app_args_default_options(struct app_args *args, const char *defaults)
 {
-	set_options(args, defaults, args->options);
-	require(weir_options_check(args->options));
+	free(args->options);
+	args->options = app_config_options(args, defaults);
+	if (args->show_config)
+		app_config_show(args);
 }
 
 void
 app_args_free(struct app_args *args)
 {
+	free(args->overrides);
 	free(args->options);
+	args->overrides = NULL;
 	args->options = NULL;
 }

@@ -49,13 +49,19 @@ struct app_args {
 	bool once;
 	const char *devs[APP_DEVS_MAX];
 	unsigned int dev_count;
-	char *options; /* Every -o, joined by commas. */
+	const char *config;
+	bool show_config;
+	char *overrides; /* Every -o, joined by commas. */
+	char *options;	 /* For the library, from app_args_default_options(). */
 };
 
-/* Exits on --help, --version and bad usage. */
+/* Also loads weir.conf. Once per process. Exits on --help, --version and bad usage. */
 void app_args_parse(struct app_args *args, const struct app_usage *usage, int argc, char **argv);
 
-/* Puts the app's own choice of options under the user's, and checks the whole. */
+/*
+ * Sets "options" to the app's own choice, with weir.conf over it and -o over both. Exits
+ * if they do not fit together, and on --show-config.
+ */
 void app_args_default_options(struct app_args *args, const char *defaults);
 
 void app_args_free(struct app_args *args);

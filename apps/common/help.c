@@ -15,6 +15,9 @@ static const char common_flags[] =
 	"  --connect URI         Connect to a listener, waiting up to connect_timeout for it.\n"
 	"  --dev DRIVER,KEY=VAL  Open a device with settings of its own.\n"
 	"  -o KEY=VAL[,...]      Set the options below. The last value given holds.\n"
+	"  --config FILE         Read options from FILE, not from $WEIR_CONFIG or\n"
+	"                        /etc/weir/weir.conf. -o and --dev beat the file.\n"
+	"  --show-config         Print every option in effect, as such a file, and exit.\n"
 	"  -h, --help            Show this text.\n"
 	"  --version             Show the version.\n";
 

@@ -76,20 +76,19 @@ read_test(void)
 	};
 }
 
+/* Gives an end its @defaults, and room for the test's channels. */
 static void
-make_room_for_channels(struct app_args *end)
+set_options(struct app_args *end, const char *defaults)
 {
-	char options[64];
+	char with_room[128];
 
-	if (test.channels <= MAX_CHANNELS)
-		return;
-	snprintf(options, sizeof(options), "max_channels=%u,memory=%" PRIu64, test.channels,
-		 MEMORY + test.channels * MEMORY_PER_CHANNEL);
-	app_args_default_options(end, options);
+	snprintf(with_room, sizeof(with_room), "%s,max_channels=%u,memory=%" PRIu64, defaults,
+		 test.channels, MEMORY + test.channels * MEMORY_PER_CHANNEL);
+	app_args_default_options(end, test.channels > MAX_CHANNELS ? with_room : defaults);
 }
 
 static void
-set_client_options(struct app_args *end)
+set_client_options(void)
 {
 	/* One message on its way and one being written, with some to spare. */
 	uint64_t send_memory = 2 * (uint64_t)test.size + 4 * MIB;
@@ -97,8 +96,7 @@ set_client_options(struct app_args *end)
 
 	if (send_memory > SEND_MEMORY)
 		snprintf(options, sizeof(options), "send_memory=%" PRIu64, send_memory);
-	app_args_default_options(end, options);
-	make_room_for_channels(end);
+	set_options(&args, options);
 }
 
 static int
@@ -131,23 +129,23 @@ static int
 run_client(void)
 {
 	read_test();
-	set_client_options(&args);
+	set_client_options();
 	return app_run(&args, client_main, NULL);
 }
 
 static int
-run_both(int argc, char **argv)
+run_both(void)
 {
 	static struct app_args server_args;
 	int status;
 
 	read_test();
-	set_client_options(&args);
-	app_args_parse(&server_args, &usage, argc, argv);
-	app_args_default_options(&server_args, SERVER_DEFAULT_OPTIONS);
-	make_room_for_channels(&server_args);
+	set_client_options();
+	server_args = args;
+	server_args.options = NULL;
+	set_options(&server_args, SERVER_DEFAULT_OPTIONS);
 	status = pair_run(&args, &server_args, &test);
-	app_args_free(&server_args);
+	free(server_args.options);
 	return status;
 }
 
@@ -163,7 +161,7 @@ main(int argc, char **argv)
 	else if (args.connect != NULL)
 		status = run_client();
 	else
-		status = run_both(argc, argv);
+		status = run_both();
 	app_args_free(&args);
 	return status;
 }

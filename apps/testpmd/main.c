@@ -116,8 +116,8 @@ main(int argc, char **argv)
 	int status;
 
 	app_args_parse(&args, &usage, argc, argv);
-	check_usage();
 	set_options();
+	check_usage();
 	app_signals_install();
 	status = app_run(&args, forward_main, NULL);
 	app_args_free(&args);

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -12,7 +13,8 @@
 
 RTE_LOG_REGISTER(weir_logtype, lib.weir, NOTICE);
 
-static __thread char last_error[512];
+/* Room for a file's path and a list of all options. */
+static __thread char last_error[PATH_MAX + 4096];
 
 void
 weir_error_set(int error, const char *format, ...)

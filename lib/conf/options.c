@@ -151,8 +151,7 @@ weir_conf_init(struct weir_conf *conf, const char *text)
 {
 	memset(conf, 0, sizeof(*conf));
 	weir_options_default(&weir_conf_table, conf);
-	return weir_conf_apply(conf, WEIR_SCOPE_POLLER | WEIR_SCOPE_LISTENER | WEIR_SCOPE_CHANNEL,
-			       text);
+	return weir_conf_apply(conf, WEIR_SCOPES_LIBRARY, text);
 }
 
 int

@@ -14,7 +14,7 @@
 #include <weir.h>
 
 #include "base/error.h"
-#include "base/text.h"
+#include "conf/draft.h"
 
 struct suffix {
 	const char *text;
@@ -136,8 +136,8 @@ option_scan(const struct weir_option *option, const char *text, void *field)
 	return true;
 }
 
-static int
-option_set(const struct weir_option *option, const char *text, void *conf)
+int
+weir_option_set(const struct weir_option *option, const char *text, void *conf)
 {
 	static const char *const hints[] = {
 		[WEIR_OPTION_COUNT] = "a whole number from ",
@@ -149,11 +149,64 @@ option_set(const struct weir_option *option, const char *text, void *conf)
 	};
 	char allowed[96];
 
-	if (option_scan(option, text, RTE_PTR_ADD(conf, option->offset)))
+	if (text != NULL && option_scan(option, text, RTE_PTR_ADD(conf, option->offset)))
 		return 0;
 	weir_option_allowed(option, allowed, sizeof(allowed));
+	if (text == NULL)
+		return weir_fail(EINVAL, "%s needs '=' and a value: %s", option->name, allowed);
 	return weir_fail(EINVAL, "%s cannot be '%.64s': it takes %s%s", option->name, text,
 			 hints[option->type], allowed);
+}
+
+/* What parse_pair() would not give back as it is. */
+static bool
+breaks_pair(const char *text)
+{
+	size_t length = strlen(text);
+
+	return strchr(text, ',') != NULL || isblank((unsigned char)text[0]) ||
+	       (length > 0 && isblank((unsigned char)text[length - 1]));
+}
+
+int
+weir_option_check(const struct weir_option *option, const char *text)
+{
+	struct weir_option alone = *option;
+	uint64_t field[WEIR_TEXT_SIZE / sizeof(uint64_t) + 1];
+
+	alone.offset = 0;
+	if (weir_option_set(&alone, text, field) < 0)
+		return -EINVAL;
+	if (text != NULL && breaks_pair(text))
+		return weir_fail(EINVAL,
+				 "%s cannot be '%s': it takes text with no comma, "
+				 "and no blank at either end",
+				 option->name, text);
+	return 0;
+}
+
+static void
+format_choice(char *text, size_t size, const char *choices, uint64_t index)
+{
+	for (; index > 0; index--)
+		choices += strcspn(choices, "|") + 1;
+	snprintf(text, size, "%.*s", (int)strcspn(choices, "|"), choices);
+}
+
+void
+weir_option_format(const struct weir_option *option, const void *conf, char text[WEIR_TEXT_SIZE])
+{
+	const void *field = RTE_PTR_ADD(conf, option->offset);
+	const uint64_t *number = field;
+
+	if (option->type == WEIR_OPTION_TEXT)
+		snprintf(text, WEIR_TEXT_SIZE, "%s", (const char *)field);
+	else if (option->type == WEIR_OPTION_CHOICE)
+		format_choice(text, WEIR_TEXT_SIZE, option->choices, *number);
+	else if (option->type == WEIR_OPTION_TIME_OR_OFF && *number == 0)
+		snprintf(text, WEIR_TEXT_SIZE, "off");
+	else
+		format_number(text, WEIR_TEXT_SIZE, option_suffixes(option), *number);
 }
 
 int
@@ -166,7 +219,7 @@ weir_parse_number(const char *name, const char *text, enum weir_unit unit, uint6
 		option.type = WEIR_OPTION_COUNT;
 	else
 		option.type = unit == WEIR_UNIT_BYTES ? WEIR_OPTION_BYTES : WEIR_OPTION_TIME;
-	return option_set(&option, text, value);
+	return weir_option_set(&option, text, value);
 }
 
 const struct weir_option *
@@ -186,15 +239,29 @@ weir_scope_name(unsigned int scope)
 	return names[__builtin_ctz(scope)];
 }
 
+void
+weir_options_list(const struct weir_option_table *table, unsigned int scopes, FILE *stream)
+{
+	const char *separator = "";
+
+	for (unsigned int i = 0; i < table->count; i++) {
+		if (table->options[i].scope & scopes) {
+			fprintf(stream, "%s%s", separator, table->options[i].name);
+			separator = ", ";
+		}
+	}
+}
+
 static int
 fail_unknown(const struct weir_option_table *table, unsigned int scopes, const char *name)
 {
-	char known[420] = "";
+	struct weir_draft draft;
 
-	for (unsigned int i = 0; i < table->count; i++)
-		if (table->options[i].scope & scopes)
-			weir_text_list_add(known, sizeof(known), table->options[i].name);
-	return weir_fail(EINVAL, "unknown option '%.48s'; the options are %s", name, known);
+	if (weir_draft_open(&draft) < 0)
+		return -ENOMEM;
+	fprintf(draft.stream, "unknown option '%.48s'; the options are ", name);
+	weir_options_list(table, scopes, draft.stream);
+	return weir_draft_fail(&draft);
 }
 
 static char *
@@ -213,7 +280,6 @@ parse_pair(const struct weir_option_table *table, unsigned int scopes, char *pai
 {
 	const char *name = trim(strsep(&pair, "="));
 	const struct weir_option *option = weir_option_find(table, name);
-	char allowed[96];
 
 	if (*name == '\0' && pair == NULL)
 		return 0;
@@ -222,11 +288,7 @@ parse_pair(const struct weir_option_table *table, unsigned int scopes, char *pai
 	if ((option->scope & scopes) == 0)
 		return weir_fail(EINVAL, "%s is an option of the %s; give it when creating that",
 				 option->name, weir_scope_name(option->scope));
-	if (pair == NULL) {
-		weir_option_allowed(option, allowed, sizeof(allowed));
-		return weir_fail(EINVAL, "%s needs '=' and a value: %s", option->name, allowed);
-	}
-	return option_set(option, trim(pair), conf);
+	return weir_option_set(option, pair == NULL ? NULL : trim(pair), conf);
 }
 
 /* Not rte_kvargs, which cannot say which pair it refused and stops at 32 of them. */
@@ -252,5 +314,6 @@ void
 weir_options_default(const struct weir_option_table *table, void *conf)
 {
 	for (unsigned int i = 0; i < table->count; i++)
-		RTE_VERIFY(option_set(&table->options[i], table->options[i].fallback, conf) == 0);
+		RTE_VERIFY(weir_option_set(&table->options[i], table->options[i].fallback, conf) ==
+			   0);
 }

@@ -7,6 +7,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #define WEIR_TEXT_SIZE 33 /* A text option's field: 32 bytes and a NUL. */
 
@@ -25,6 +26,7 @@ enum weir_option_type {
 #define WEIR_SCOPE_LISTENER (1u << 1)
 #define WEIR_SCOPE_CHANNEL (1u << 2)
 #define WEIR_SCOPE_DEVICE (1u << 3)
+#define WEIR_SCOPES_LIBRARY (WEIR_SCOPE_POLLER | WEIR_SCOPE_LISTENER | WEIR_SCOPE_CHANNEL)
 
 struct weir_option {
 	const char *name;
@@ -56,6 +58,19 @@ int weir_options_parse(const struct weir_option_table *table, unsigned int scope
 		       void *conf);
 
 const struct weir_option *weir_option_find(const struct weir_option_table *table, const char *name);
+
+/* Writes the names of the options that have one of the scopes, between commas. */
+void weir_options_list(const struct weir_option_table *table, unsigned int scopes, FILE *stream);
+
+/* Sets one option. NULL, for a key that came with no value, is refused. 0 or -EINVAL. */
+int weir_option_set(const struct weir_option *option, const char *text, void *conf);
+
+/* Whether "text" is a value of the option, and one that "key=value,..." can carry. */
+int weir_option_check(const struct weir_option *option, const char *text);
+
+/* The option's value in "conf", as weir_option_set() takes it. */
+void weir_option_format(const struct weir_option *option, const void *conf,
+			char text[WEIR_TEXT_SIZE]);
 
 /* Says in words what the option takes. */
 void weir_option_allowed(const struct weir_option *option, char *text, size_t size);

@@ -109,15 +109,15 @@ weir_driver_for_spec(const char *spec)
 	return driver_find("device", spec, strcspn(spec, ","));
 }
 
-/* The caller frees the result. */
-static void *
-driver_parse_conf(const struct weir_driver *driver, const char *spec)
+void *
+weir_driver_conf(const struct weir_driver *driver, const char *spec)
 {
 	void *conf = calloc(1, driver->options.conf_size);
 
 	if (conf == NULL)
 		return weir_fail_no_memory();
 	weir_options_default(&driver->options, conf);
+	weir_driver_apply_file(driver, conf);
 	if (weir_options_parse(&driver->options, WEIR_SCOPE_DEVICE, strchr(spec, ','), conf) < 0) {
 		free(conf);
 		return NULL;
@@ -129,7 +129,7 @@ struct weir_dev *
 weir_dev_open(const char *spec, int socket_id)
 {
 	const struct weir_driver *driver = weir_driver_for_spec(spec);
-	void *conf = driver == NULL ? NULL : driver_parse_conf(driver, spec);
+	void *conf = driver == NULL ? NULL : weir_driver_conf(driver, spec);
 	struct weir_dev *dev = conf == NULL ? NULL : driver->open(conf, socket_id);
 
 	free(conf);
@@ -140,7 +140,7 @@ int
 weir_spec_names_dev(const char *spec)
 {
 	const struct weir_driver *driver = weir_driver_for_spec(spec);
-	char *conf = driver == NULL ? NULL : driver_parse_conf(driver, spec);
+	char *conf = driver == NULL ? NULL : weir_driver_conf(driver, spec);
 	const struct weir_option *option;
 	bool named;
 

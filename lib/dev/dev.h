@@ -325,7 +325,13 @@ const char *weir_uri_address(const char *uri);
 /* The driver for "name[,key=value...]"; or NULL and EINVAL. */
 const struct weir_driver *weir_driver_for_spec(const char *spec);
 
-/* 1 if the specification has the option "device", else 0; or -errno. */
+/* The driver's defaults, then weir.conf, then the specification. The caller frees it. */
+void *weir_driver_conf(const struct weir_driver *driver, const char *spec);
+
+/* config.c: sets in "conf" what the process's weir.conf says of the driver. */
+void weir_driver_apply_file(const struct weir_driver *driver, void *conf);
+
+/* 1 if the specification, or else weir.conf, sets the option "device"; 0; or -errno. */
 int weir_spec_names_dev(const char *spec);
 
 /* Opens "name[,key=value...]". A control operation. */

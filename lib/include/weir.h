@@ -25,6 +25,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -45,6 +46,53 @@ const char *weir_version(void);
  * one. A burst that is only short (EAGAIN, ENOBUFS) does not change it.
  */
 const char *weir_last_error(void);
+
+/* The configuration file. None of these needs EAL. */
+
+/**
+ * Read weir.conf for this process. From then on, its drivers' sections are the
+ * defaults of every device that is opened, and weir_config_options() gives the
+ * rest. A program that does not call this reads no file.
+ *
+ * Call it before other threads use Weir, and while none uses inih, whose
+ * settings it changes and puts back. May block.
+ *
+ * @param path
+ *   The file. NULL stands for $WEIR_CONFIG, or else /etc/weir/weir.conf if
+ *   that exists.
+ * @param program
+ *   Whose section applies. NULL stands for the name that the program was run by.
+ * @return
+ *   0, -EINVAL for a fault in the file, -EALREADY if one is loaded, or why it
+ *   cannot be read. After a failure, none of it applies.
+ */
+int weir_config_load(const char *path, const char *program);
+
+/** The file that is loaded, or NULL. Any thread. */
+const char *weir_config_path(void);
+
+/**
+ * Options for weir_eal_init() and weir_poller_create(): the program's own
+ * @p defaults, the file's over those, and @p overrides over both. Either may be
+ * NULL. Any thread.
+ *
+ * @return A string to free(), or NULL with EINVAL or ENOMEM.
+ */
+char *weir_config_options(const char *defaults, const char *overrides);
+
+/**
+ * Write the value of every option, as a weir.conf that means the same. The
+ * caller checks the stream for errors. Any thread; may block.
+ *
+ * @param options
+ *   As given to weir_poller_create().
+ * @param specs, count
+ *   As given to weir_poller_open_dev(). Several for one driver become comments.
+ * @return
+ *   0, -EINVAL or -ENOMEM.
+ */
+int weir_config_dump(FILE *stream, const char *options, const char *const *specs,
+		     unsigned int count);
 
 /* Starting EAL */
 

@@ -2,7 +2,8 @@
 
 /*
  * Which device a poller uses. Routes choose, unless the application has named devices
- * of that driver and given no settings for others: then it uses those alone.
+ * of that driver and given no settings for others: then it uses those alone. A device
+ * that weir.conf names counts as named, from when an address first needs its driver.
  */
 
 #include <stdio.h>
@@ -39,13 +40,56 @@ confining_port(const struct weir_poller *poller, const struct weir_driver *drive
 	return found;
 }
 
+static int
+open_port(struct weir_poller *poller, const char *spec, bool named)
+{
+	struct weir_port *port = weir_port_open(poller, spec);
+
+	if (port == NULL)
+		return -rte_errno;
+	port->named = named;
+	return 0;
+}
+
+static bool
+file_names_dev(const struct weir_poller *poller, const struct weir_driver *driver)
+{
+	return driver->route != NULL && defaults_find(poller, driver) == NULL &&
+	       weir_spec_names_dev(driver->name) > 0;
+}
+
+/* Under the control lock. The application's own choice of devices beats the file's. */
+static int
+open_file_dev(struct weir_poller *poller, const struct weir_driver *driver)
+{
+	if (!file_names_dev(poller, driver) || confining_port(poller, driver) != NULL)
+		return 0;
+	return open_port(poller, driver->name, true);
+}
+
+static int
+lock_and_open_file_dev(struct weir_poller *poller, const struct weir_driver *driver)
+{
+	int result;
+
+	if (!file_names_dev(poller, driver))
+		return 0;
+	weir_control_lock();
+	result = open_file_dev(poller, driver);
+	weir_control_unlock();
+	return result;
+}
+
 struct weir_port *
 weir_port_for_device(struct weir_poller *poller, const struct weir_driver *driver, const char *name)
 {
-	struct weir_port *port = weir_port_find(poller, driver, name);
 	const struct weir_port *chosen;
+	struct weir_port *port;
 	char *spec;
 
+	if (open_file_dev(poller, driver) < 0)
+		return NULL;
+	port = weir_port_find(poller, driver, name);
 	if (port != NULL)
 		return port;
 	chosen = confining_port(poller, driver);
@@ -75,7 +119,7 @@ weir_port_for_address(struct weir_poller *poller, const struct weir_driver *driv
 	struct weir_port *port;
 	int routed;
 
-	if (weir_poller_check_home(poller) < 0)
+	if (weir_poller_check_home(poller) < 0 || lock_and_open_file_dev(poller, driver) < 0)
 		return NULL;
 	routed = driver->route == NULL ? 0 : driver->route(address, listening, name);
 	/* A named device connects from an address of its own, whatever the route. */
@@ -119,15 +163,10 @@ static int
 poller_open_dev(struct weir_poller *poller, const char *spec, bool named)
 {
 	const struct weir_driver *driver = weir_driver_for_spec(spec);
-	struct weir_port *port;
 
 	if (driver->route != NULL && !named)
 		return defaults_add(poller, driver, spec);
-	port = weir_port_open(poller, spec);
-	if (port == NULL)
-		return -rte_errno;
-	port->named = named;
-	return 0;
+	return open_port(poller, spec, named);
 }
 
 int

@@ -18,6 +18,7 @@ print_section(const char **current, const char *scope, const char *kind, const c
 int
 main(void)
 {
+	static const char *const kinds[] = {[WEIR_KEY_TEXT] = "text", [WEIR_KEY_GAUGE] = "gauge", [WEIR_KEY_COUNTER] = "counter"};
 	struct weir_key_info key;
 	const char *scope = "";
 
@@ -26,8 +27,10 @@ main(void)
 	     "Options are `key=value` pairs between commas, and the last value of a key holds. Sizes\n"
 	     "take K, M and G; times take us, ms and s. `weir_poller_create()` and the apps' `-o` take\n"
 	     "poller, listener and channel options, the last two as defaults. A driver's options go to\n"
-	     "`weir_poller_open_dev()` or `--dev`. Keys are read with `weir_chan_get()`,\n"
-	     "`weir_chan_get_u64()` and `weir_poller_get_u64()`.");
+	     "`weir_poller_open_dev()` or `--dev`. All can be set in\n"
+	     "[weir.conf](configuration.md). Keys are read with `weir_chan_get()`, `weir_chan_get_u64()`,\n"
+	     "`weir_poller_get_u64()` and `weir_dev_get()`, and from outside through\n"
+	     "[telemetry](telemetry.md).");
 	for (unsigned int i = 0; weir_option_describe(i, &key) == 0; i++) {
 		const char *tick = key.fallback[0] != '\0' ? "`" : "";
 
@@ -37,8 +40,8 @@ main(void)
 		       key.allowed, key.help);
 	}
 	for (unsigned int i = 0; weir_counter_describe(i, &key) == 0; i++) {
-		print_section(&scope, key.scope, "Keys", "| Key | Meaning |\n|---|---|\n");
-		printf("| `%s` | %s |\n", key.name, key.help);
+		print_section(&scope, key.scope, "Keys", "| Key | Kind | Meaning |\n|---|---|---|\n");
+		printf("| `%s` | %s | %s |\n", key.name, kinds[key.kind], key.help);
 	}
 	return 0;
 }
