@@ -18,7 +18,9 @@ print_section(const char **current, const char *scope, const char *kind, const c
 int
 main(void)
 {
-	static const char *const kinds[] = {[WEIR_KEY_TEXT] = "text", [WEIR_KEY_GAUGE] = "gauge", [WEIR_KEY_COUNTER] = "counter"};
+	static const char *const kinds[] = {[WEIR_KEY_TEXT] = "text",
+					    [WEIR_KEY_GAUGE] = "gauge",
+					    [WEIR_KEY_COUNTER] = "counter"};
 	struct weir_key_info key;
 	const char *scope = "";
 
@@ -40,7 +42,8 @@ main(void)
 		       key.allowed, key.help);
 	}
 	for (unsigned int i = 0; weir_counter_describe(i, &key) == 0; i++) {
-		print_section(&scope, key.scope, "Keys", "| Key | Kind | Meaning |\n|---|---|---|\n");
+		print_section(&scope, key.scope, "Keys",
+			      "| Key | Kind | Meaning |\n|---|---|---|\n");
 		printf("| `%s` | %s | %s |\n", key.name, kinds[key.kind], key.help);
 	}
 	return 0;
