@@ -24,6 +24,8 @@
 #define LINES_MAX 65536
 #define BLANKS " \t\f\v"
 #define COMMENT_MARKS "#;"
+#define QUOTES "\"'"
+#define NO_BREAK_SPACE "\xc2\xa0"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 struct reader {
@@ -118,6 +120,19 @@ take_heading(const struct reader *reader, const char *line)
 	return reader->ops->section(reader->context, name);
 }
 
+static int
+check_line(const struct reader *reader, const char *line)
+{
+	/* It comes with text copied from a web page, and would not show in an error. */
+	if (memmem(line, strcspn(line, COMMENT_MARKS QUOTES), NO_BREAK_SPACE,
+		   strlen(NO_BREAK_SPACE)))
+		return weir_fail(EINVAL,
+				 "'%.64s' has a no-break space: "
+				 "use a plain one, or put the value in quotes",
+				 line);
+	return *line == '[' ? take_heading(reader, line) : 0;
+}
+
 /* As fgets(), but with nothing before the line's first word. */
 static char *
 feed_line(char *buffer, int size, void *context)
@@ -136,7 +151,7 @@ feed_line(char *buffer, int size, void *context)
 	if (strncmp(start, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
 		start += strlen(BYTE_ORDER_MARK);
 	start += strspn(start, BLANKS);
-	reader->result = *start == '[' ? take_heading(reader, start) : 0;
+	reader->result = check_line(reader, start);
 	RTE_VERIFY(snprintf(buffer, size, "%s\n", start) < size);
 	return reader->result < 0 ? NULL : buffer;
 }
@@ -259,7 +274,8 @@ weir_syntax_write_text(FILE *stream, const char *text)
 
 	weir_text_copy(shown, sizeof(shown), text, strlen(text));
 	printable = strcmp(shown, text) == 0;
-	if (printable && *text != '\0' && strpbrk(text, COMMENT_MARKS "\"'") == NULL) {
+	if (printable && *text != '\0' && strpbrk(text, COMMENT_MARKS QUOTES) == NULL &&
+	    strstr(text, NO_BREAK_SPACE) == NULL) {
 		fputs(text, stream);
 		return;
 	}

@@ -96,6 +96,7 @@ def test_every_form_means_the_same(lab, form):
     (r'"\"\\\x1b\xff"', '"\\\x1b\udcff'),
     ("it's a=b:c\\", "it's a=b:c\\"),
     ("Café #2", "Café"),
+    ('"a\u00a0b" #\u00a0so', "a\u00a0b"),
     ("; none", ""),
     ("", ""),
 ])
@@ -131,6 +132,7 @@ def test_text(lab, written, meant):
     ('name = "a,linger=1s"', 1, ["name", "no comma"]),
     ('name = " a"', 1, ["name", "no blank at either end"]),
     ("name = a#b", 1, ["name", "'#'", "quotes"]),
+    ("name =\u00a0a", 1, ["name", "no-break space"]),
     ("name = #1", 1, ["name", "'#'", "quotes"]),
     ('name = "a', 1, ["name", 'closing "']),
     ('name = "a\\', 1, ["name", "escape"]),
@@ -189,7 +191,8 @@ def test_the_order_of_sources(lab):
     def send_memory(content, *args):
         return values(show(lab, content, *args, app="perf"))["poller", "send_memory"]
 
-    layered = "[weir-perf]\nsend_memory=7M\n[weir-testpmd]\nsend_memory=8M\n[poller]\nsend_memory=6M"
+    layered = ("[weir-perf]\nsend_memory = 7M\n[weir-testpmd]\nsend_memory = 8M\n"
+               "[poller]\nsend_memory = 6M\n")
     assert send_memory("") == "16M"
     assert send_memory("", "--size", "32M") == "68M"
     assert send_memory("send_memory = 5M", "--size", "32M") == "5M"
@@ -239,8 +242,8 @@ def with_etc(lab, variable, *args):
     """Runs weir-perf where /etc is the lab's "etc"."""
     script = 'mount --bind etc /etc && exec "$@"'
     setting = ["-u", "WEIR_CONFIG"] if variable is None else [f"WEIR_CONFIG={variable}"]
-    return lab.perf("--show-config", *args, wrapper=[
-        "unshare", "-m" if os.geteuid() == 0 else "-Urm", "sh", "-c", script, "sh", "env", *setting])
+    unshare = ["unshare", "-m" if os.geteuid() == 0 else "-Urm", "sh", "-c", script, "sh"]
+    return lab.perf("--show-config", *args, wrapper=[*unshare, "env", *setting])
 
 
 def test_where_the_file_is_found(lab):
