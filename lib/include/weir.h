@@ -14,7 +14,8 @@
  * Threads. A poller belongs to one thread at a time, its "owner". A channel has
  * an RX thread and a TX thread; both are its poller's owner unless the poller
  * was split with weir_poller_split(). Calls marked "may block" take a lock or
- * wait for the kernel; the others never do, except on the simulated device.
+ * wait for the kernel; the others never do, except on the simulated device
+ * and as idle=sleep asks.
  *
  * Fork. In a child forked after weir_eal_init() or weir_poller_create(), calls on
  * pollers, listeners and channels fail with ECHILD, or do nothing.

@@ -69,8 +69,8 @@ struct weir_entry *weir_registry_seek(enum weir_entry_kind kind, uint64_t number
 uint64_t weir_registry_count(enum weir_entry_kind kind);
 
 #define WEIR_REGISTRY_FOREACH(entry, kind, from)                                                   \
-	for (struct weir_entry *entry = weir_registry_seek(kind, from); entry != NULL;             \
-	     entry = TAILQ_NEXT(entry, link))
+	for (struct weir_entry * (entry) = weir_registry_seek(kind, from); (entry) != NULL;        \
+	     (entry) = TAILQ_NEXT(entry, link))
 
 /* No counter is ever less than at an earlier reading. */
 void weir_meter_read(struct weir_meter *meter, struct weir_traffic *traffic);

@@ -70,8 +70,8 @@ extern const struct weir_sheet weir_poller_sheet;
 extern const struct weir_sheet weir_dev_sheet;
 
 #define WEIR_SHEET_FOREACH(key, sheet)                                                             \
-	for (const struct weir_key *key = (sheet)->keys; key < (sheet)->keys + (sheet)->count;     \
-	     key++)
+	for (const struct weir_key *(key) = (sheet)->keys; (key) < (sheet)->keys + (sheet)->count; \
+	     (key)++)
 
 static inline uint64_t
 weir_key_number(const struct weir_key *key, const void *view)

@@ -45,6 +45,10 @@ class Process:
         self._stdout.close()
         self._stderr.close()
 
+    @property
+    def pid(self) -> int:
+        return self._child.pid
+
     def output(self) -> str:
         return _contents(self._stdout)
 

@@ -38,6 +38,7 @@ class Section:
     rows: list[Row]
     setting: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
     probed: bool = True  # Whether pairs are sorted by the speed of a cache line.
+    pairs_factor: int = 1  # For runs so short that it takes this many times the pairs.
 
 
 def _ucx_latency(host: Host) -> tuple[Ucx, ...]:

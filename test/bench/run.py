@@ -12,8 +12,10 @@ import tempfile
 import time
 from pathlib import Path
 
+import idle
 import report
 import verbs
+import watched
 from host import (Host, cpu_model, default_cpus, enter_namespace, free_hugepages,
                   reserved_hugepages)
 from method import MIN_PAIRS, Comparison
@@ -102,7 +104,8 @@ def show_progress(text: str) -> None:
 
 def compare(host: Host, section: Section, pairs: int, time_limit: int) -> Comparison:
     deadline = time.monotonic() + time_limit
-    comparison = Comparison(section.rows, pairs, host.probe if section.probed else lambda: 1)
+    comparison = Comparison(section.rows, pairs * section.pairs_factor,
+                            host.probe if section.probed else lambda: 1)
     try:
         while comparison.missing() and (left := deadline - time.monotonic()) > 0:
             show_progress(f"{comparison.missing()} pairs to go, {left:.0f} s at most")
@@ -131,7 +134,7 @@ def benchmark(host: Host, wanted: list[Section], args: argparse.Namespace) -> bo
     free_before = free_hugepages()
     hugepages = contextlib.nullcontext() if args.no_reserve else reserved_hugepages()
     with tempfile.TemporaryDirectory(prefix="weir-bench-") as scratch, hugepages:
-        os.environ.update(WEIR_RUN_DIR=scratch, RUNTIME_DIRECTORY=scratch)
+        os.environ.update(WEIR_RUN_DIR=scratch, RUNTIME_DIRECTORY=scratch, WEIR_CONFIG=os.devnull)
         print(describe(host, free_before))
         verdicts = [measure_section(host, section, args) for section in wanted]
     return all(verdicts)
@@ -142,7 +145,9 @@ def main() -> int:
     args = parser.parse_args()
     host = Host(args.build, *(args.cpus or default_cpus()))
     tuning = Tuning(tuple(args.weir_args), tuple(args.client_args))
-    wanted = chosen([*sections(host, tuning), verbs.section(host, tuning, args)], args.only, parser)
+    offered = [*sections(host, tuning), watched.section(host), idle.section(host),
+               verbs.section(host, tuning, args)]
+    wanted = chosen(offered, args.only, parser)
     if args.list:
         for section in wanted:
             list_section(section)
