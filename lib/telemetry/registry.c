@@ -90,7 +90,7 @@ weir_registry_count(enum weir_entry_kind kind)
 void
 weir_meter_read(struct weir_meter *meter, struct weir_traffic *traffic)
 {
-#define HOLD(view, name) view.name = meter->told.name = RTE_MAX(view.name, meter->told.name);
+#define HOLD(view, name) (view).name = meter->told.name = RTE_MAX((view).name, meter->told.name);
 #define HOLD_RX(name, help) HOLD(traffic->rx, name)
 #define HOLD_TX(name, help) HOLD(traffic->tx, name)
 	meter->measure(meter, traffic);

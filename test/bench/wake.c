@@ -90,8 +90,9 @@ main(int argc, char **argv)
 	fflush(stdout);
 
 	probes = strtoul(argv[4], NULL, 10);
-	while (probes == 0)
-		poll_for(WEIR_EVENT_READABLE);
+	if (probes == 0)
+		for (;;)
+			poll_for(WEIR_EVENT_READABLE);
 	times = calloc(probes, sizeof(*times));
 	require(times != NULL && chan != NULL, "no memory, or no channel");
 	for (size_t i = 0; i < probes; i++)
