@@ -10,11 +10,21 @@
 /* Beside EXIT_SUCCESS and EXIT_FAILURE. */
 #define EXIT_USAGE 2
 
-/* One line on stderr, after the program's name. Control characters show as '?'. */
+/* Turns each byte of @text that is not part of a printable UTF-8 character into '?'. Gives @text.
+ */
+char *app_make_plain(char *text);
+
+/* One line of plain text on stderr, after the program's name. */
 __rte_cold __rte_format_printf(1, 2) void app_log(const char *format, ...);
 
 /* The same, and then exit with EXIT_USAGE. For use before EAL starts. */
 __rte_noreturn __rte_format_printf(1, 2) void app_bad_usage(const char *format, ...);
+
+/* Gives each line of app_log(), with its newline, to @sink instead. NULL ends that. */
+void app_log_divert(void (*sink)(const char *line));
+
+/* Gives what an allocation gave, or exits if that is NULL. */
+__attribute__((returns_nonnull)) void *app_need(void *memory);
 
 /* Replaces the progress line, if stderr is a terminal. */
 __rte_format_printf(1, 2) void app_progress(const char *format, ...);

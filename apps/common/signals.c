@@ -12,6 +12,7 @@
 bool app_stop_flag;
 
 static int64_t first_signal_ms;
+static void (*before_death)(void);
 
 static void
 on_signal(int number)
@@ -26,9 +27,19 @@ on_signal(int number)
 					__ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
 		__atomic_store_n(&app_stop_flag, true, __ATOMIC_RELAXED);
 	} else if (now_ms - first_ms >= SAME_REQUEST_MS) {
+		void (*function)(void) = __atomic_load_n(&before_death, __ATOMIC_ACQUIRE);
+
+		if (function != NULL)
+			function();
 		signal(number, SIG_DFL);
 		raise(number);
 	}
+}
+
+void
+app_signals_before_death(void (*function)(void))
+{
+	__atomic_store_n(&before_death, function, __ATOMIC_RELEASE);
 }
 
 void

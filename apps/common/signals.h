@@ -13,6 +13,9 @@ extern bool app_stop_flag;
  */
 void app_signals_install(void);
 
+/* Has that second signal call @function, which is async-signal-safe, first. NULL for none. */
+void app_signals_before_death(void (*function)(void));
+
 static inline bool
 app_stop_requested(void)
 {

@@ -1,29 +1,63 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Forward modes: what is done with each channel on each turn. */
+/* Forward modes: where a channel's messages go, and where those that it sends come from. */
 
 #ifndef TESTPMD_FORWARD_H
 #define TESTPMD_FORWARD_H
 
-#include "testpmd/port.h"
-#include "testpmd/stream.h"
+#include <stdbool.h>
+#include <stdint.h>
 
-struct forward_config {
-	struct weir_poller *poller;
-	struct port *port; /* NULL unless the mode has one. */
-	uint16_t burst;
-	uint32_t message_size;
+#define TXPKTS_MAX (64 << 20)
+#define RATE_MAX 1000000000
+#define HOLD_MAX (1 << 24)
+#define CHANNELS_MAX 32768
+
+struct stream;
+
+enum forward_mode { FORWARD_IO, FORWARD_TXONLY, FORWARD_RXONLY, FORWARD_ECHO, FORWARD_RELAY };
+
+/* By mode, and then NULL. */
+extern const char *const forward_mode_names[];
+
+/* Each worker has a copy. */
+struct forward_settings {
+	uint64_t mode;
+	uint64_t burst;
+	uint64_t txpkts;
+	uint64_t rate;	/* Messages a second, for each channel and direction; 0 for no limit. */
+	uint64_t count; /* Messages that txonly sends on each channel; 0 for no end. */
+	uint64_t hold;	/* Messages of each channel that rxonly keeps. */
+	bool started;
+	bool closes_after_count;
+	unsigned int starts;	 /* Times that forwarding was started. */
+	unsigned int counts_set; /* Times that "count" was set. */
 };
 
-/*
- * Called from the time that a stream opens until it is drained and holds nothing.
- * False means quiet: nothing moved, and nothing waits to.
- */
-typedef bool forward_fn(const struct forward_config *config, struct stream *stream);
+/* On the RX thread: reads at most one burst, and disposes of it. */
+typedef void forward_receive_fn(struct stream *stream);
 
-forward_fn forward_io;
-forward_fn forward_txonly;
-forward_fn forward_rxonly;
-forward_fn forward_echo;
+/*
+ * On the TX thread: puts up to @limit messages in "outgoing", which is empty.
+ * False if there will be no more until the settings change.
+ */
+typedef bool forward_generate_fn(struct stream *stream, uint16_t limit);
+
+struct forward_ops {
+	forward_receive_fn *receive;
+	forward_generate_fn *generate; /* NULL for a mode that sends nothing of its own. */
+};
+
+/* By mode. */
+extern const struct forward_ops forward_ops[];
+
+forward_receive_fn io_receive, rxonly_receive, echo_receive, relay_receive;
+forward_generate_fn io_generate, txonly_generate;
+
+/* Offers "incoming" to the port. RX thread. */
+void io_write(struct stream *stream);
+
+/* Frees all but @keep of the messages that rxonly holds. RX thread. */
+void rxonly_let_go(struct stream *stream, uint32_t keep);
 
 #endif /* TESTPMD_FORWARD_H */

@@ -2,20 +2,14 @@
 
 /* echo: each message goes back on its channel, in the mbufs that it came in. */
 
-#include "testpmd/forward.h"
+#include "testpmd/stream.h"
 
-bool
-forward_echo(const struct forward_config *config, struct stream *stream)
+void
+echo_receive(struct stream *stream)
 {
-	struct queue *queue = &stream->outgoing;
-
-	if (queue_length(queue) == 0) {
-		/* Once either end is closing, there is nobody to answer. */
-		if (stream->state != STREAM_OPEN)
-			return stream_discard(stream, config->burst) > 0;
-		if (stream_read(stream, queue, config->burst) == 0)
-			return false;
-	}
-	stream_send(stream);
-	return true;
+	/* Once either end is closing, there is nobody to answer. */
+	if (stream->closing || stream->rx.state == STREAM_CLOSED)
+		stream_discard(stream);
+	else
+		stream_pass(stream, stream);
 }

@@ -91,11 +91,6 @@ port_open(struct port *port, struct weir_poller *poller, uint32_t max_pkt_len)
 {
 	int result;
 
-	if (rte_eth_dev_count_avail() != 1) {
-		app_log("--forward-mode io needs one port, and EAL has %u; give one --vdev or -a before '--'",
-			rte_eth_dev_count_avail());
-		return EXIT_USAGE;
-	}
 	*port = (struct port){.id = rte_eth_find_next(0), .poller = poller};
 	rte_eth_dev_get_name_by_port(port->id, port->name);
 	if (!create_pool(port))
@@ -131,19 +126,23 @@ link_is_up(const struct port *port)
 	return result == -ENOTSUP || (result == 0 && link.link_status == RTE_ETH_LINK_UP);
 }
 
-/* Counting a pool visits every lcore's cache, so it is put off for as long as possible. */
-static bool
-pool_has(struct port *port, unsigned int buffers)
-{
-	if (port->known_free < buffers)
-		port->known_free = rte_mempool_avail_count(port->pool);
-	return port->known_free >= buffers;
-}
-
 static void
 note_allocated(struct port *port, unsigned int buffers)
 {
 	port->known_free -= RTE_MIN(buffers, port->known_free);
+}
+
+/* Counting a pool visits every lcore's cache, so it is put off for as long as possible. */
+static bool
+pool_has(struct port *port, unsigned int buffers)
+{
+	unsigned int copies = __atomic_load_n(&port->copies, __ATOMIC_RELAXED);
+
+	note_allocated(port, copies - port->copies_known);
+	port->copies_known = copies;
+	if (port->known_free < buffers)
+		port->known_free = rte_mempool_avail_count(port->pool);
+	return port->known_free >= buffers;
 }
 
 bool
@@ -173,7 +172,7 @@ flatten(struct port *port, struct rte_mbuf **frame)
 
 	if (copy == NULL)
 		return false;
-	note_allocated(port, 1);
+	__atomic_store_n(&port->copies, port->copies + 1, __ATOMIC_RELAXED);
 	rte_pktmbuf_free(*frame);
 	*frame = copy;
 	return true;

@@ -19,10 +19,16 @@ struct port {
 	struct rte_mempool *pool;
 	struct port_limits limits;
 	bool started;
+
+	/* The reader's. It need not be the writer's thread. */
 	bool link_seen;
-	unsigned int known_free; /* The pool has at least this many buffers. */
-	uint64_t last_write;	 /* When the port last took a frame. */
-	uint64_t stall_notice;	 /* When to say that it takes none; 0 while it does. */
+	unsigned int known_free;   /* The pool had at least this many buffers... */
+	unsigned int copies_known; /* ...when the writer had taken this many. */
+
+	/* The writer's. */
+	unsigned int copies;
+	uint64_t last_write;   /* When the port last took a frame. */
+	uint64_t stall_notice; /* When to say that it takes none; 0 while it does. */
 };
 
 /* Starts EAL's one port. A @max_pkt_len of 0 leaves its MTU alone. Gives an exit status. */

@@ -7,6 +7,16 @@
 
 #include "common/clock.h"
 
+void
+stats_accumulate(struct stats *sum, const struct stats *stats)
+{
+	sum->rx_messages += __atomic_load_n(&stats->rx_messages, __ATOMIC_RELAXED);
+	sum->rx_bytes += __atomic_load_n(&stats->rx_bytes, __ATOMIC_RELAXED);
+	sum->tx_messages += __atomic_load_n(&stats->tx_messages, __ATOMIC_RELAXED);
+	sum->tx_bytes += __atomic_load_n(&stats->tx_bytes, __ATOMIC_RELAXED);
+	sum->lost += __atomic_load_n(&stats->lost, __ATOMIC_RELAXED);
+}
+
 static void
 print_counts(const char *label, const struct stats *stats)
 {
@@ -29,8 +39,16 @@ stats_print_period(const struct stats *stats, const struct stats *before, uint64
 }
 
 void
-stats_print_total(const struct stats *stats)
+stats_print_since(const char *label, const struct stats *stats, const struct stats *before)
 {
-	print_counts("total", stats);
+	const struct stats growth = {
+		.rx_messages = stats->rx_messages - before->rx_messages,
+		.rx_bytes = stats->rx_bytes - before->rx_bytes,
+		.tx_messages = stats->tx_messages - before->tx_messages,
+		.tx_bytes = stats->tx_bytes - before->tx_bytes,
+		.lost = stats->lost - before->lost,
+	};
+
+	print_counts(label, &growth);
 	printf("\n");
 }

@@ -14,8 +14,16 @@ struct stats {
 	uint64_t lost;
 };
 
+/* For a count with one writer, and readers anywhere. */
+#define stats_add(count, amount) __atomic_store_n(&(count), (count) + (amount), __ATOMIC_RELAXED)
+
+/* Adds @stats, which another thread may be writing, to @sum. */
+void stats_accumulate(struct stats *sum, const struct stats *stats);
+
 /* Prints the counts, and the rates over the @cycles since @before. */
 void stats_print_period(const struct stats *stats, const struct stats *before, uint64_t cycles);
-void stats_print_total(const struct stats *stats);
+
+/* Prints by how much the counts have grown since @before. */
+void stats_print_since(const char *label, const struct stats *stats, const struct stats *before);
 
 #endif /* TESTPMD_STATS_H */

@@ -163,33 +163,44 @@ cpu_claim(int cpu)
 	return false;
 }
 
-/* Starts from where the scheduler put us, which is its best guess at an idle CPU. */
+/*
+ * Takes a CPU out of "left": one that can be claimed if "polls" and there is any, or else
+ * the next. Starts from where the scheduler put us, which is its best guess at an idle CPU.
+ */
 static int
-cpu_choose(const cpu_set_t *allowed)
+cpu_take(cpu_set_t *left, int start, bool polls)
 {
-	int current = RTE_MAX(sched_getcpu(), 0);
+	int chosen = -1;
 
 	for (int step = 0; step < CPU_SETSIZE; step++) {
-		int cpu = (current + step) % CPU_SETSIZE;
+		int cpu = (start + step) % CPU_SETSIZE;
 
-		if (CPU_ISSET(cpu, allowed) && cpu_claim(cpu))
-			return cpu;
+		if (!CPU_ISSET(cpu, left))
+			continue;
+		if (!polls || cpu_claim(cpu)) {
+			chosen = cpu;
+			break;
+		}
+		if (chosen < 0)
+			chosen = cpu;
 	}
-	return current;
+	CPU_CLR(chosen, left);
+	return chosen;
 }
 
 static void
-add_lcore_defaults(const cpu_set_t *allowed)
+add_lcore_defaults(const cpu_set_t *allowed, int polling_lcores)
 {
 	char map[RTE_MAX_LCORE * sizeof(",1023@1023")];
-	int main_cpu = cpu_choose(allowed);
-	int used = sprintf(map, "0@%d", main_cpu);
-	int lcore = 1;
-
 	/* Half of the lcore IDs stay free, for rte_thread_register(). */
-	for (int cpu = 0; cpu < CPU_SETSIZE && lcore < RTE_MIN(RTE_MAX_LCORE / 2, 256); cpu++)
-		if (cpu != main_cpu && CPU_ISSET(cpu, allowed))
-			used += sprintf(map + used, ",%d@%d", lcore++, cpu);
+	int count = RTE_MIN(CPU_COUNT(allowed), RTE_MIN(RTE_MAX_LCORE / 2, 256));
+	int start = RTE_MAX(sched_getcpu(), 0);
+	cpu_set_t left = *allowed;
+	int used = 0;
+
+	for (int lcore = 0; lcore < count; lcore++)
+		used += sprintf(map + used, "%s%d@%d", lcore > 0 ? "," : "", lcore,
+				cpu_take(&left, start, lcore < polling_lcores));
 	args_add("--lcores=%s", map);
 }
 
@@ -204,7 +215,7 @@ args_build(int argc, char **argv, const struct weir_conf *conf, const cpu_set_t 
 	args_add("--log-level=lib.eal:error");
 	args_add("--log-level=lib.telemetry:error");
 	if (!given(argc, argv, "-l -c --lcores --main-lcore"))
-		add_lcore_defaults(allowed);
+		add_lcore_defaults(allowed, conf->pollers);
 	if (!given(argc, argv, "-a -b --allow --block")) {
 		args_add("--no-pci");
 		args_add("--iova-mode=va");

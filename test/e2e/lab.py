@@ -125,14 +125,17 @@ class Lab:
         self.processes = []
         self.run_dir.mkdir(0o700)
 
-    def start(self, *argv, **options):
+    def start(self, *argv, env=(), **options):
         # DPDK's own files go in a folder for each process, whichever user runs it.
         runtime = self.folder / f"process{len(self.processes)}"
         runtime.mkdir()
         if "user" in options:
             os.chown(runtime, options["user"], options["group"])
         environment = dict(os.environ, WEIR_RUN_DIR=str(self.run_dir), LC_ALL="C",
-                           RUNTIME_DIRECTORY=str(runtime))
+                           RUNTIME_DIRECTORY=str(runtime), WEIR_CONFIG="/dev/null")
+        # A test's own variables go on top, and None unsets one.
+        environment = {key: value for key, value in {**environment, **dict(env)}.items()
+                       if value is not None}
         process = Process(argv, runtime, env=environment, cwd=self.folder, **options)
         self.processes.append(process)
         return process

@@ -69,7 +69,7 @@ def test_perf_flags(lab, args, words):
 
 
 @pytest.mark.parametrize("args, words", [
-    (["--forward-mode", "mac"], ["'mac'", "io, txonly, rxonly or echo"]),
+    (["--forward-mode", "mac"], ["'mac'", "io, txonly, rxonly, echo or relay"]),
     (["--exit-idle", "soon"], ["--exit-idle", "'soon'", "1ms to"]),
     (["--stats-period", "-1"], ["--stats-period", "'-1'", "1ms to"]),
     (["--txpkts", "64"], ["--txpkts", "io", "txonly"]),
