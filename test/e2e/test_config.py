@@ -241,9 +241,8 @@ def test_the_sample_holds_every_key_at_its_default(lab):
 def with_etc(lab, variable, *args):
     """Runs weir-perf where /etc is the lab's "etc"."""
     script = 'mount --bind etc /etc && exec "$@"'
-    setting = ["-u", "WEIR_CONFIG"] if variable is None else [f"WEIR_CONFIG={variable}"]
     unshare = ["unshare", "-m" if os.geteuid() == 0 else "-Urm", "sh", "-c", script, "sh"]
-    return lab.perf("--show-config", *args, wrapper=[*unshare, "env", *setting])
+    return lab.perf("--show-config", *args, wrapper=unshare, env={"WEIR_CONFIG": variable})
 
 
 def test_where_the_file_is_found(lab):

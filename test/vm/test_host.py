@@ -13,17 +13,22 @@ import image
 from lab import BUILD
 from machine import LINKS, RXE
 
+pytestmark = pytest.mark.full
+
 TIMEOUT = 300
 SCRIPT = r'''
 weir-check --json >ready.json
 
 printf '[verbs]\ndevice = siw0\n' >siw.conf
+SMALL=memory=1M,send_memory=1M,unpack_buffers=64,heap=32M,connect_timeout=60s
 listen() {
-    timeout 60 weir-testpmd --forward-mode rxonly --listen verbs://$RXE_ADDR:7471 \
-        -o memory=1M,send_memory=1M,unpack_buffers=64,heap=32M "$@"
+    timeout 60 weir-testpmd --forward-mode rxonly --listen verbs://$RXE_ADDR:7471 -o $SMALL "$@"
 }
 listen --config siw.conf 2>confined
 listen --config siw.conf --dev verbs,device=absent 2>overridden
+listen --config siw.conf --dev verbs,device= --once >routed &
+weir-testpmd --forward-mode txonly --count 10 --connect verbs://$RXE_ADDR:7471 -o $SMALL
+wait $!
 
 ip link set $RXE_NETDEV down
 ip link set $SIW_NETDEV down
@@ -56,6 +61,7 @@ def test_the_fixes_of_weir_check_bring_ports_up(results):
     assert json.loads(results["fixed.json"])["errors"] == 0
 
 
-def test_a_device_in_the_file_confines_a_poller_unless_dev_names_another(results):
+def test_a_device_in_the_file_confines_a_poller_unless_dev_says_otherwise(results):
     assert "on device rxe0" in results["confined"] and "was given siw0" in results["confined"]
     assert "absent" in results["overridden"]
+    assert "rx_messages=10 " in results["routed"]
