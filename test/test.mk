@@ -7,6 +7,9 @@
 
 PYTHON ?= /usr/bin/python3
 
+# This host's own weir.conf must not change what is tested.
+test% vm/%: export WEIR_CONFIG := /dev/null
+
 # Each of these folders is one Criterion program.
 SUITES := unit sim driver chan shm tcp
 SUITE_BINS = $(SUITES:%=$(OUT)/test/%)

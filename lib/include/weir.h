@@ -99,6 +99,8 @@ int weir_config_dump(FILE *stream, const char *options, const char *const *specs
 
 /** Leave the caller's CPU affinity as it was, instead of pinning it to one CPU. */
 #define WEIR_EAL_KEEP_AFFINITY (1u << 0)
+/** Each poller is going to be split, and so needs two lcores. */
+#define WEIR_EAL_SPLIT_POLLERS (1u << 1)
 
 /**
  * Start EAL, for a program that has none of its own. End it with
@@ -106,8 +108,8 @@ int weir_config_dump(FILE *stream, const char *options, const char *const *specs
  *
  * Whatever @p argv leaves open gets a default that needs no privilege and does
  * not clash with other instances: an lcore for each CPU that the process may
- * use, the main one on a CPU that no other Weir process took; hugepages if
- * enough are free; no PCI scan; no shared files.
+ * use, the first "pollers" of them on CPUs that no other Weir process took; hugepages
+ * if enough are free; no PCI scan; no shared files.
  *
  * @param argc, argv
  *   The program's name followed by EAL options, or 0 and NULL.

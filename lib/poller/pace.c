@@ -4,6 +4,7 @@
 
 #include <time.h>
 
+#include <rte_eal.h>
 #include <rte_lcore.h>
 
 #include "base/clock.h"
@@ -31,12 +32,20 @@ this_lcore(void)
 	return thread_id;
 }
 
+/* rte_gettid() asks the kernel once for each thread. */
+static void
+pace_note_thread(struct weir_pace *pace)
+{
+	weir_publish(pace->lcore, this_lcore());
+	weir_publish(pace->tid, rte_gettid());
+}
+
 void
 weir_pace_init(struct weir_poller *poller)
 {
 	const struct weir_conf *conf = &poller->home->conf;
 
-	poller->pace.lcore = this_lcore();
+	pace_note_thread(&poller->pace);
 	poller->pace.longest_sleep = conf->idle == WEIR_IDLE_SLEEP ? conf->idle_sleep : 0;
 }
 
@@ -53,7 +62,7 @@ pace_tick(struct weir_poller *poller, uint64_t now)
 	pace->alloc_failures = failures;
 	pace->last_tick = now;
 	pace->tick_ms = poller->wheel.now_ms;
-	weir_publish(pace->lcore, this_lcore());
+	pace_note_thread(pace);
 }
 
 static void

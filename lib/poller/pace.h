@@ -19,6 +19,7 @@ struct weir_pace {
 	bool moved_data; /* Messages, or credit for them. */
 
 	uint32_t lcore;
+	uint32_t tid;
 	uint64_t last_read;  /* 0 before the first turn. */
 	uint64_t last_moved; /* When data last did. */
 	uint64_t last_tick;

@@ -13,7 +13,8 @@ poller_describe(const struct weir_entry *entry, void *into)
 		container_of(entry, const struct weir_poller, tally.entry);
 	struct weir_poller_view *view = into;
 
-	*view = (struct weir_poller_view){0};
+	*view = (struct weir_poller_view){.poller_count = 1,
+					  .tid = weir_count_read(poller->pace.tid)};
 	WEIR_POLLER_COUNTERS(COPY_COUNTER)
 	if (poller != poller->home)
 		return;

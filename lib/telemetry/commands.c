@@ -117,7 +117,6 @@ lcore_stats(struct rte_tel_data *reply, const char *text)
 {
 	struct weir_poller_view total = {0};
 	struct weir_traffic traffic = {0};
-	uint64_t pollers = 0;
 	uint64_t lcore;
 
 	if (!parse_number(reply, text, &lcore))
@@ -130,14 +129,13 @@ lcore_stats(struct rte_tel_data *reply, const char *text)
 		entry->describe(entry, &view);
 		weir_view_add(&weir_poller_sheet, &total, &view);
 		weir_tally_add(tally_of(entry), &traffic);
-		pollers++;
+		total.tid = view.tid;
 	}
-	if (pollers == 0) {
+	if (total.poller_count == 0) {
 		weir_reply_error(reply, "lcore %" PRIu64 " runs no poller; see /weir/lcore/list",
 				 lcore);
 		return;
 	}
-	weir_reply_number(reply, "pollers", pollers);
 	weir_reply_view(reply, &weir_poller_sheet, &total);
 	weir_reply_traffic(reply, &traffic);
 }

@@ -84,6 +84,8 @@
 	X(tx_stall_buffers_ns, "Time that messages waited for a bounce buffer.")
 
 #define WEIR_POLLER_GAUGES(X)									\
+	X(poller_count, "Pollers that the figures are added up over.")				\
+	X(tid, "The kernel's ID of the thread that polls.")					\
 	X(channels, "Channels that hold resources now.")					\
 	X(rx_buffers, "Receive buffers that the budget covers.")				\
 	X(rx_buffers_windows, "Receive buffers promised to windows and control reserves.")	\
@@ -114,7 +116,7 @@
 	X(max_sges, "Longest gather list.")							\
 	X(max_send_depth, "Deepest send queue.")						\
 	X(max_recv_depth, "Deepest receive queue.")						\
-	X(cq_depth, "Entries in the poller's completion queue.")
+	X(cq_depth, "Completions that the poller's queue has room for.")
 /* clang-format on */
 
 #define WEIR_NUMBER_FIELD(name, help) uint64_t name;
