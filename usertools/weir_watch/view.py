@@ -3,11 +3,12 @@
 
 import math
 import textwrap
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from .causes import SATURATED, STALLED, Cause, Finding, channel_findings, lcore_findings
+from .causes import (LCORE_CAUSES, SATURATED, STALLED, Cause, Finding, channel_findings,
+                     lcore_findings)
 from .rates import Channel, Lcore, Process
 from .table import Cell, Column, Line, Page, Style, table
 from .text import count
@@ -166,33 +167,48 @@ def listing(page: Page, noun: str, numbers: list[int]) -> str:
 
 
 def name_of(process: Process) -> str:
-    return f"{process.program or f'process {process.address},'} PID {pid_of(process)}"
+    if process.program:
+        return f"{process.program} PID {pid_of(process)}"
+    return f"process {process.address}" + (f" with PID {process.pid}" if process.pid else "")
 
 
-def bottlenecks(page: Page, lcores: list[Judged[Lcore]],
-                channels: list[Judged[Channel]]) -> list[list[Line]]:
-    """A paragraph for each cause in each process. Those that blame a peer follow its own."""
-    groups: dict[tuple[Process, Cause], dict[str, dict[int, float]]] = {}
-    rows: list[Judged[Lcore] | Judged[Channel]] = [*lcores, *channels]
-    for row in rows:
-        noun = "lcore" if isinstance(row.subject, Lcore) else "channel"
+@dataclass
+class Bottleneck:
+    """One cause in one process, and the lcores and channels that have it."""
+    process: Process
+    cause: Cause
+    share: float = 0.0
+    numbers: dict[str, list[int]] = field(default_factory=dict)
+
+    def urgency(self) -> tuple[bool, bool, float]:
+        """What blames a peer comes after the peer's own cause."""
+        return (self.cause.name.startswith("PEER_"), self.cause is Cause.SATURATED,
+                -round(self.share, 1))
+
+    def lines(self, page: Page) -> list[Line]:
+        where = ", ".join(listing(page, noun, numbers) for noun, numbers in self.numbers.items())
+        headline = f"{self.cause.label}, {self.share:.0%} of the time: {name_of(self.process)}"
+        return [[page.cell(f"{headline}, {where}", style_of(self.cause))],
+                *paragraph(page, self.cause.meaning, indent=INDENT),
+                *paragraph(page, self.cause.remedy, indent=INDENT)]
+
+
+def bottlenecks(lcores: list[Judged[Lcore]], channels: list[Judged[Channel]]) -> list[Bottleneck]:
+    found: dict[tuple[Process, Cause], Bottleneck] = {}
+
+    def add(noun: str, row: Judged[Subject], causes: Container[Cause]) -> None:
         for finding in row.findings:
-            if finding.share > 0:
-                group = groups.setdefault((row.subject.process, finding.cause), {})
-                group.setdefault(noun, {})[row.subject.number] = finding.share
+            if finding.share > 0 and finding.cause in causes:
+                key = row.subject.process, finding.cause
+                bottleneck = found.setdefault(key, Bottleneck(*key))
+                bottleneck.share = max(bottleneck.share, finding.share)
+                bottleneck.numbers.setdefault(noun, []).append(row.subject.number)
 
-    paragraphs = []
-    for (process, cause), group in groups.items():
-        share = max(max(shares.values()) for shares in group.values())
-        where = ", ".join(listing(page, noun, list(shares)) for noun, shares in group.items())
-        headline = f"{cause.label}, {share:.0%} of the time: {name_of(process)}, {where}"
-        meaning = cause.meaning[0].upper() + cause.meaning[1:]
-        paragraphs.append(((cause.name.startswith("PEER_"), cause is Cause.SATURATED,
-                            -round(share, 1)),
-                           [[page.cell(headline, style_of(cause))]] +
-                           paragraph(page, f"{meaning}.", indent=INDENT) +
-                           paragraph(page, cause.remedy, indent=INDENT)))
-    return [lines for _, lines in sorted(paragraphs, key=lambda entry: entry[0])]
+    for lcore in lcores:
+        add("lcore", lcore, LCORE_CAUSES)
+    for channel in channels:
+        add("channel", channel, Cause)
+    return sorted(found.values(), key=Bottleneck.urgency)
 
 
 def left_out(page: Page, number: int, noun: str) -> Line:
@@ -254,7 +270,7 @@ def report(page: Page, processes: list[Process], title: str, why_none: str) -> l
 
     paragraphs = [paragraph(page, f"{name_of(process)} {process.error}", Style.BAD)
                   for process in processes if process.error]
-    paragraphs += bottlenecks(page, lcores, channels)
+    paragraphs += [bottleneck.lines(page) for bottleneck in bottlenecks(lcores, channels)]
     if not paragraphs:
         paragraphs = [paragraph(page, "No bottleneck.", Style.GOOD) if lcores else
                       paragraph(page, "No poller has been measured yet.")]
