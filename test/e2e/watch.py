@@ -5,6 +5,7 @@ import functools
 import json
 import os
 import re
+import select
 import shutil
 import subprocess
 import sys
@@ -72,7 +73,8 @@ class Terminal:
         return termios.tcgetattr(self.child.child_fd)[3] & wanted == wanted
 
     def exits(self, status):
-        until(lambda: self.read() is not None and not self.child.isalive(), "the program to exit")
+        self.read()
+        until(lambda: not self.child.isalive(), "the program to exit")
         self.read()
         assert self.child.exitstatus == status, self.written[-2000:]
 
@@ -123,12 +125,20 @@ class Metrics:
         return sample.value
 
 
+def exchange(client, command):
+    client.stdin.write(f"{command}\n".encode())
+    client.stdin.flush()
+    assert select.select([client.stdout], [], [], TIMEOUT)[0], f"no reply to {command}"
+    return json.loads(client.stdout.readline())[command.partition(",")[0]]
+
+
 class Host:
     def __init__(self, lab):
         self.lab = lab
         self.runtime = lab.folder / "host"
         self.runtime.mkdir()
         self.wrapper = ("env", f"RUNTIME_DIRECTORY={self.runtime}", "LC_ALL=C.UTF-8")
+        self.clients = {}
         self.to_close = []
 
     def app(self, name, *args, **options):
@@ -158,12 +168,11 @@ class Host:
 
     def ask(self, instance, *commands):
         """The replies that DPDK's own client prints."""
-        output = subprocess.run(
-            [*self.wrapper, sys.executable, shutil.which("dpdk-telemetry.py"), "-i", str(instance)],
-            input="\n".join(commands), stdout=subprocess.PIPE, text=True, check=True,
-            timeout=TIMEOUT).stdout
-        return [json.loads(line)[command.partition(",")[0]]
-                for command, line in zip(commands, output.splitlines(), strict=True)]
+        if instance not in self.clients:
+            self.clients[instance] = self.lab.start(
+                *self.wrapper, sys.executable, "-u", shutil.which("dpdk-telemetry.py"),
+                "-i", instance, stdin=subprocess.PIPE, stdout=subprocess.PIPE).popen
+        return [exchange(self.clients[instance], command) for command in commands]
 
     def top(self, *args, status=0):
         return self.app("top", "--once", "--interval", INTERVAL, *args).exits(status)
