@@ -10,7 +10,7 @@
 static const struct weir_option options[] = {
 	{OPTION(device, TEXT), .max = 32, .fallback = "",
 	 .help = "ADAPTER or ADAPTER:PORT to use. If empty, each address's route chooses."},
-	{OPTION(gid_index, TEXT), .max = 32, .fallback = "",
+	{OPTION(gid_index, COUNT_OR_EMPTY), .max = UINT8_MAX, .fallback = "",
 	 .help = "Index of the RoCE GID to connect from. If empty, that of the route's source."},
 	{OPTION(traffic_class, COUNT), .max = 255, .fallback = "0",
 	 .help = "The traffic class byte: four times the DSCP."},

@@ -7,6 +7,7 @@
 
 #include <arpa/inet.h>
 #include <ifaddrs.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include <weir.h>
@@ -117,7 +118,8 @@ source_for(const struct verbs_dev *dev, const union inet_address *peer, union in
 		return 0;
 	}
 	if (dev->source.any.sa_family != 0)
-		return weir_fail(ENETUNREACH, "gid_index=%s is %s, of another address family",
+		return weir_fail(ENETUNREACH,
+				 "gid_index=%" PRIu64 " is %s, of another address family",
 				 dev->conf.gid_index, weir_inet_format(&dev->source, text));
 	if (device_has(dev, source) || source_on_device(dev, peer, source))
 		return 0;
@@ -163,17 +165,14 @@ int
 verbs_apply_gid_index(struct verbs_dev *dev)
 {
 	struct ibv_gid_entry entry;
-	uint64_t index;
+	uint64_t index = dev->conf.gid_index;
 
-	if (dev->conf.gid_index[0] == '\0')
+	if (index == WEIR_COUNT_EMPTY)
 		return 0;
-	if (weir_parse_number("gid_index", dev->conf.gid_index, WEIR_UNIT_COUNT, 0, UINT8_MAX,
-			      &index) < 0)
-		return -EINVAL;
 	if (ibv_query_gid_ex(dev->context, dev->port, index, &entry, 0) != 0 ||
 	    entry.gid_type == IBV_GID_TYPE_IB)
 		return weir_fail(EINVAL,
-				 "RDMA device %s has no RoCE GID at gid_index=%s; "
+				 "RDMA device %s has no RoCE GID at gid_index=%" PRIu64 "; "
 				 "'ibv_devinfo -v' lists its GIDs",
 				 dev->dev.name, dev->conf.gid_index);
 	dev->source = address_of_gid(&entry);

@@ -26,7 +26,7 @@
 
 struct verbs_conf {
 	char device[WEIR_TEXT_SIZE];
-	char gid_index[WEIR_TEXT_SIZE];
+	uint64_t gid_index;
 	uint64_t traffic_class;
 	uint64_t ack_timeout;
 	uint64_t retry_count;

@@ -31,7 +31,7 @@ static const struct suffix time_suffixes[] = {
 static const struct suffix *
 option_suffixes(const struct weir_option *option)
 {
-	if (option->type == WEIR_OPTION_COUNT)
+	if (option->type == WEIR_OPTION_COUNT || option->type == WEIR_OPTION_COUNT_OR_EMPTY)
 		return count_suffixes;
 	return option->type == WEIR_OPTION_BYTES ? byte_suffixes : time_suffixes;
 }
@@ -108,8 +108,9 @@ weir_option_allowed(const struct weir_option *option, char *text, size_t size)
 	} else {
 		format_number(min, sizeof(min), option_suffixes(option), option->min);
 		format_number(max, sizeof(max), option_suffixes(option), option->max);
-		snprintf(text, size, "%s to %s%s", min, max,
-			 option->type == WEIR_OPTION_TIME_OR_OFF ? ", or off" : "");
+		snprintf(text, size, "%s to %s%s%s", min, max,
+			 option->type == WEIR_OPTION_TIME_OR_OFF ? ", or off" : "",
+			 option->type == WEIR_OPTION_COUNT_OR_EMPTY ? ", or empty" : "");
 	}
 }
 
@@ -127,6 +128,8 @@ option_scan(const struct weir_option *option, const char *text, void *field)
 	if (option->type == WEIR_OPTION_CHOICE) {
 		if (!scan_choice(text, option->choices, &value))
 			return false;
+	} else if (option->type == WEIR_OPTION_COUNT_OR_EMPTY && *text == '\0') {
+		value = WEIR_COUNT_EMPTY;
 	} else if (option->type != WEIR_OPTION_TIME_OR_OFF || strcasecmp(text, "off") != 0) {
 		if (!scan_number(text, option_suffixes(option), &value) || value < option->min ||
 		    value > option->max)
@@ -141,6 +144,7 @@ weir_option_set(const struct weir_option *option, const char *text, void *conf)
 {
 	static const char *const hints[] = {
 		[WEIR_OPTION_COUNT] = "a whole number from ",
+		[WEIR_OPTION_COUNT_OR_EMPTY] = "a whole number from ",
 		[WEIR_OPTION_BYTES] = "a size (K, M, G) from ",
 		[WEIR_OPTION_TIME] = "a time (us, ms, s) from ",
 		[WEIR_OPTION_TIME_OR_OFF] = "a time (us, ms, s) from ",
@@ -205,6 +209,8 @@ weir_option_format(const struct weir_option *option, const void *conf, char text
 		format_choice(text, WEIR_TEXT_SIZE, option->choices, *number);
 	else if (option->type == WEIR_OPTION_TIME_OR_OFF && *number == 0)
 		snprintf(text, WEIR_TEXT_SIZE, "off");
+	else if (option->type == WEIR_OPTION_COUNT_OR_EMPTY && *number == WEIR_COUNT_EMPTY)
+		text[0] = '\0';
 	else
 		format_number(text, WEIR_TEXT_SIZE, option_suffixes(option), *number);
 }

@@ -10,10 +10,12 @@
 #include <stdio.h>
 
 #define WEIR_TEXT_SIZE 33 /* A text option's field: 32 bytes and a NUL. */
+#define WEIR_COUNT_EMPTY UINT64_MAX
 
 /* Every field is a uint64_t, except that text is a char[WEIR_TEXT_SIZE]. */
 enum weir_option_type {
 	WEIR_OPTION_COUNT,
+	WEIR_OPTION_COUNT_OR_EMPTY, /* "" is WEIR_COUNT_EMPTY. */
 	WEIR_OPTION_BYTES,
 	WEIR_OPTION_TIME,	 /* In nanoseconds. */
 	WEIR_OPTION_TIME_OR_OFF, /* "off" is 0. */

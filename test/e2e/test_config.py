@@ -121,6 +121,7 @@ def test_text(lab, written, meant):
     ("window_max = 5000", 1, ["window_max", "'5000'", "2 to 4096"]),
     ("[program other]\nwindow_max = 1", 2, ["window_max", "2 to 4096"]),
     ("[verbs]\r\ntraffic_class = 256\r\n", 2, ["traffic_class", "0 to 255"]),
+    ("[verbs]\ngid_index = 256", 2, ["gid_index", "0 to 255, or empty"]),
     ("max_inline = 2K", 1, ["max_inline", "0 to 1K"]),
     ("idle = nap", 1, ["idle", "poll or sleep"]),
     ("linger = 5", 1, ["linger", "us, ms, s"]),
