@@ -21,7 +21,7 @@ test-vm-rig:
 	@$(VM_PYTEST) test/vm/test_rig.py
 
 test-vm-e2e: all
-	@$(VM_PYTEST) test/vm/test_between_hosts.py
+	@$(VM_PYTEST) test/vm/test_between_hosts.py test/vm/test_host.py
 
 WRAPPED := ibv_get_device_list ibv_create_cq ibv_create_qp rdma_get_cm_event
 # The fork tests run here too, since only this program keeps all DPDK's drivers loaded.
