@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 BUILD = Path(os.environ.get("WEIR_BUILD", "build")).resolve()
@@ -123,6 +124,7 @@ class Lab:
         self.build = BUILD
         self.run_dir = folder / "run"
         self.processes = []
+        self.on_close = ExitStack()
         self.run_dir.mkdir(0o700)
 
     def start(self, *argv, env=(), **options):
@@ -180,3 +182,4 @@ class Lab:
         for process in self.processes:
             process.popen.wait(TIMEOUT)
             print(process)
+        self.on_close.close()
