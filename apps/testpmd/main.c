@@ -138,14 +138,27 @@ check_usage(void)
 		app_bad_usage("--exit-idle is not allowed with -i, which runs until 'quit'");
 }
 
+/* As if by a last -o, so that weir.conf cannot make the heap too small for --nb-cores. */
+static void
+override_pollers(void)
+{
+	const char *given = args.overrides ?: "";
+	char *joined = app_need(malloc(strlen(given) + sizeof(",pollers=" RTE_STR(RTE_MAX_LCORE))));
+
+	sprintf(joined, "%s,pollers=%" PRIu64, given, values[NB_CORES]);
+	free(args.overrides);
+	args.overrides = joined;
+}
+
 static void
 set_options(void)
 {
-	char options[96];
+	char options[64];
 
-	snprintf(options, sizeof(options),
-		 ENGINE_DEFAULT_OPTIONS ",send_memory=%" PRIu64 ",pollers=%" PRIu64,
-		 RTE_MAX(SEND_MEMORY, 2 * values[TXPKTS] + 4 * MIB), values[NB_CORES]);
+	if (flags[NB_CORES].given)
+		override_pollers();
+	snprintf(options, sizeof(options), ENGINE_DEFAULT_OPTIONS ",send_memory=%" PRIu64,
+		 RTE_MAX(SEND_MEMORY, 2 * values[TXPKTS] + 4 * MIB));
 	app_args_default_options(&args, options);
 }
 
@@ -242,7 +255,8 @@ main(int argc, char **argv)
 	check_usage();
 	plan = make_plan();
 	app_signals_install();
-	status = app_run_with_eal(&args, 0, run_engine, &plan);
+	status = app_run_with_eal(&args, values[SPLIT_STAGES] ? WEIR_EAL_SPLIT_POLLERS : 0,
+				  run_engine, &plan);
 	app_args_free(&args);
 	return status;
 }

@@ -206,7 +206,8 @@ add_lcore_defaults(const cpu_set_t *allowed, int polling_lcores)
 
 /* The defaults come first, so that what the user gave overrides them. */
 static int
-args_build(int argc, char **argv, const struct weir_conf *conf, const cpu_set_t *allowed)
+args_build(int argc, char **argv, const struct weir_conf *conf, const cpu_set_t *allowed,
+	   unsigned int flags)
 {
 	args.words = calloc(argc + DEFAULTS_MAX + 2, sizeof(*args.words));
 	if (args.words == NULL)
@@ -215,7 +216,8 @@ args_build(int argc, char **argv, const struct weir_conf *conf, const cpu_set_t 
 	args_add("--log-level=lib.eal:error");
 	args_add("--log-level=lib.telemetry:error");
 	if (!given(argc, argv, "-l -c --lcores --main-lcore"))
-		add_lcore_defaults(allowed, conf->pollers);
+		add_lcore_defaults(allowed,
+				   conf->pollers * (flags & WEIR_EAL_SPLIT_POLLERS ? 2 : 1));
 	if (!given(argc, argv, "-a -b --allow --block")) {
 		args_add("--no-pci");
 		args_add("--iova-mode=va");
@@ -235,7 +237,7 @@ weir_eal_init(int argc, char **argv, const char *options, unsigned int flags)
 
 	if (result < 0)
 		return result;
-	if (flags & ~WEIR_EAL_KEEP_AFFINITY)
+	if (flags & ~(WEIR_EAL_KEEP_AFFINITY | WEIR_EAL_SPLIT_POLLERS))
 		return weir_fail(EINVAL, "weir_eal_init() has no flag in %#x", flags);
 	if (args.words != NULL)
 		return weir_fail(EALREADY, "EAL can be started only once in a process");
@@ -243,7 +245,7 @@ weir_eal_init(int argc, char **argv, const char *options, unsigned int flags)
 		return weir_fail(errno, "cannot read the CPU affinity: %s", strerror(errno));
 	if (check_memory_exists(&conf) < 0)
 		return -ENOMEM;
-	result = args_build(argc, argv, &conf, &allowed);
+	result = args_build(argc, argv, &conf, &allowed, flags);
 	if (result < 0)
 		return result;
 

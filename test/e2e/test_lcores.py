@@ -144,11 +144,17 @@ def test_idle_channels_cost_little_when_asleep(lab):
     shell.quit()
 
 
-def test_each_forwarding_lcore_claims_a_cpu(lab):
+@pytest.mark.parametrize("args, claims", [((), 1), (("--nb-cores", 2), 2), ((SPLIT,), 2)])
+def test_each_forwarding_lcore_claims_a_cpu(lab, args, claims):
     # Claims belong to a network namespace, and this one has no other Weir process.
-    cpus = min(len(os.sched_getaffinity(0)), 2)
-    process = lab.testpmd_server(*mode("rxonly"), "--nb-cores", cpus, wrapper=("unshare", "-Urn"))
-    assert Path(f"/proc/{process.pid}/net/unix").read_text().count("@weir-cpu-") == cpus
+    process = lab.testpmd_server(*mode("rxonly"), *args, wrapper=("unshare", "-Urn"))
+    assert Path(f"/proc/{process.pid}/net/unix").read_text().count("@weir-cpu-") == claims
+
+
+def test_nb_cores_beats_the_configuration_file(lab):
+    (lab.folder / "weir.conf").write_text("pollers = 1\n")
+    shown = lab.testpmd("--config", "weir.conf", "--nb-cores", 3, "--show-config").exits(0).out
+    assert "pollers = 3" in shown.splitlines()
 
 
 @pytest.mark.parametrize("args, words", [
