@@ -30,7 +30,7 @@ def lcore(busy=0.5, **keys):
 
 def channel(rate=1000, **keys):
     return {"id": "0" * 16, "name": "mock", "state": "open", "rx_lcore": 0, "tx_lcore": 0,
-            "tx_frames": Growing(rate), "tx_messages": Growing(rate),
+            "rx_window": 64, "tx_frames": Growing(rate), "tx_messages": Growing(rate),
             "tx_bytes": Growing(64 * rate), **keys}
 
 

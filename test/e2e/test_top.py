@@ -54,8 +54,9 @@ def test_a_slow_reader(host):
                  "receive_pool peer_buffers", id="empty-receive-pool"),
     pytest.param(("--hold", 100000, "-o", "unpack_buffers=64"), (),
                  "receive_pool peer_buffers", id="empty-unpack-pool"),
+    # Two frames fill this window even while its reader keeps up.
     pytest.param(("-o", "window_max=2"), ("--txpkts", "4K"),
-                 "none peer_window", id="tiny-window"),
+                 f"({KEEPS_UP}|reader) peer_window", id="tiny-window"),
     pytest.param((), ("--rate", 200), "none none", id="healthy"),
 ])
 def test_a_cause_shows_at_both_ends(host, receiving, sending, expected):

@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import pytest
+from wcwidth import wcwidth
 
 from lab import until
 from mock_process import Growing, channel, lcore, stall
@@ -39,6 +40,10 @@ RULES = [
     ("peer_lcore", lcore(), NO_CREDIT, (lcore(0.97), channel())),
     ("peer_unpolled", lcore(), NO_CREDIT, (UNPOLLED, channel(0))),
     ("peer_window", lcore(), NO_CREDIT, (lcore(), channel())),
+    ("peer_window", lcore(), NO_CREDIT,
+     (lcore(1), channel(rx_window=2, rx_stall_reader_ns=stall(0.25)))),
+    ("peer_reader", lcore(), NO_CREDIT,
+     (lcore(1), channel(rx_window=2, rx_stall_reader_ns=stall(0.9)))),
     ("send_queue", lcore(), channel(tx_stall_credit_ns=stall(0.6), tx_stall_sendq_ns=stall(0.35)),
      (lcore(), channel())),
     ("bounce_pool", lcore(), channel(tx_stall_buffers_ns=stall(0.16), tx_stall_sendq_ns=stall(0.1)),
@@ -205,10 +210,8 @@ def test_any_bytes_of_a_name_stay_text(host):
     terminal = host.terminal(columns=220)
     for text in (host.top().out, terminal.shows(r"(?s)(open.*){5}")):
         assert all(f" {shown} " in text for _, _, shown in AWKWARD_TEXTS), text
+        assert len({sum(map(wcwidth, row)) for row in re.findall(r".* open ", text)}) == 1, text
     assert terminal.screen.title == ""
-    rows = ["".join(row[x].data or " " for x in range(220))
-            for row in terminal.screen.buffer.values()]
-    assert len({row.index("open") for row in rows if "open" in row}) == 1
 
 
 @pytest.mark.parametrize("variable", ["LANG", "LC_ALL"])

@@ -11,6 +11,10 @@ from .rates import Channel, Lcore
 # A healthy channel stalls now and then, as when its window grows or its peer is preempted.
 STALLED = 0.2
 SATURATED = 0.9
+# A window grows while its sender waits, so one that stays this small is capped. That by
+# itself keeps the receiver busy with grants, and fills the window for part of the time.
+TINY_WINDOW = 8
+MOSTLY = 0.5
 
 
 class Cause(Enum):
@@ -106,6 +110,8 @@ def credit_cause(far_end: Channel | None) -> Cause:
     lcores = [far_end.lcore("rx"), far_end.lcore("tx")]
     if any(map(is_unpolled, lcores)):
         return Cause.PEER_UNPOLLED
+    if far_end.change.now.number("rx_window") <= TINY_WINDOW and far_end.stalled("rx") < MOSTLY:
+        return Cause.PEER_WINDOW
     if findings := in_order(rx_findings(far_end)):
         return FAR_CAUSES[findings[0].cause]
     if any(lcore is not None and lcore.busy >= SATURATED for lcore in lcores):
