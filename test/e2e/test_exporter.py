@@ -38,6 +38,7 @@ def test_the_page_has_the_traffic_of_each_process(host):
     assert f"# HELP weir_chan_tx_frames_total {key['help']}\n" in metrics.page
     assert "# TYPE weir_chan_tx_frames_total counter\n" in metrics.page
     assert "# TYPE weir_chan_rx_window gauge\n" in metrics.page
+    assert "untyped" not in metrics.page
 
     brief = host.exporter("--no-channels").scrape()
     assert ({sample.name for sample in brief.samples} ==
@@ -45,7 +46,7 @@ def test_the_page_has_the_traffic_of_each_process(host):
 
 
 def test_a_new_key_needs_no_change(host):
-    host.mock(lcores={2: lcore(spin_cycles=3 * 10**9)},
+    host.mock(lcores={2: lcore(spin_cycles=3 * 10**9, ring_count=4, check_sum=5)},
               channels={1: channel(tx_marvels=Growing(0), rx_stall_moon_ns=Growing(0),
                                    nap_us=2500, spare_memory=7, colour="red")})
     metrics = host.exporter().scrape()
@@ -55,6 +56,7 @@ def test_a_new_key_needs_no_change(host):
     assert metrics.value("weir_chan_nap_seconds") == 0.0025
     assert metrics.value("weir_chan_spare_memory_bytes") == 7
     assert metrics.value("weir_lcore_spin_seconds", lcore="2") == 1.5
+    assert metrics.value("weir_lcore_rings") == 4
     assert metrics.value("weir_chan_info", colour="red") == 1
 
 

@@ -32,6 +32,12 @@ def in_base_unit(key: str, value: int, cycles_per_s: int) -> tuple[str, float]:
     return f"{key}_bytes" if key.endswith(BYTES) else key, value
 
 
+def unreserved(name: str) -> str:
+    """Prometheus keeps some endings for the parts of its own types."""
+    return re.sub(r"_(sum|bucket|total|created|info)$", r"\g<0>_value",
+                  re.sub(r"_count$", "s", name))
+
+
 class Families:
     """The metrics of one scrape."""
 
@@ -79,7 +85,7 @@ class Families:
             self.add(f"weir_{scope}_stall_seconds", kind, STALL_HELP,
                      labels | stall.groupdict(), value)
         else:
-            self.add(f"weir_{scope}_{metric}", kind, key.help, labels, value)
+            self.add(unreserved(f"weir_{scope}_{metric}"), kind, key.help, labels, value)
 
 
 class WeirCollector(Collector):
