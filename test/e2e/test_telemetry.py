@@ -101,8 +101,8 @@ def test_the_ends_share_an_id_that_finds_the_channel(host):
 
 def test_a_long_list_is_paged_and_the_tools_lose_none_of_it(host):
     channels = 600
-    host.receiver()
-    host.shell_sender(1, "--channels", channels)
+    host.receiver("-o", "memory=128M")
+    host.shell_sender(1, "--channels", channels, "-o", "memory=128M")
     wait_for_messages(host, channels)
     found = pages(host, RECEIVER, "chan")
     numbers = [number for page in found for number in page["list"]]

@@ -53,10 +53,10 @@ def test_a_slow_reader(host):
     pytest.param(("--hold", 100000, "-o", "memory=1M"), ("--txpkts", "4K"),
                  "receive_pool peer_buffers", id="empty-receive-pool"),
     pytest.param(("--hold", 100000, "-o", "unpack_buffers=64"), (),
-                 "receive_pool peer_buffers", id="empty-unpack-pool"),
+                 "receive_pool peer_buffers", id="empty-unpack-pool", marks=pytest.mark.full),
     # Two frames fill this window even while its reader keeps up.
     pytest.param(("-o", "window_max=2"), ("--txpkts", "4K"),
-                 f"({KEEPS_UP}|reader) peer_window", id="tiny-window"),
+                 f"({KEEPS_UP}|reader) peer_window", id="tiny-window", marks=pytest.mark.full),
     pytest.param((), ("--rate", 200), "none none", id="healthy"),
 ])
 def test_a_cause_shows_at_both_ends(host, receiving, sending, expected):

@@ -145,8 +145,9 @@ class Host:
         return self.lab.app(name, *args, wrapper=self.wrapper, **options)
 
     def testpmd(self, *args, eal=(), **options):
-        """It sleeps when idle, which leaves the CPUs to the tools."""
-        return self.app("testpmd", *eal, "--", "-o", "idle=sleep", *args, **options)
+        """Sleeping leaves the CPUs to the tools, and small pools are quick to fill."""
+        return self.app("testpmd", *eal, "--", "-o", "idle=sleep,memory=8M,send_memory=4M", *args,
+                        **options)
 
     def receiver(self, *args, **options):
         """The first program to start is instance 0, and the next instance 1."""
