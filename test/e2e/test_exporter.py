@@ -30,6 +30,7 @@ def test_the_page_has_the_traffic_of_each_process(host):
             found = metrics.find(f"weir_{scope}_{direction}_bytes_total", process=process)
             assert [sample.value for sample in found] == [count * size * n for n in values]
     assert len({sample.labels["id"] for sample in metrics.find("weir_chan_info")}) == 2
+    assert metrics.value("weir_lcore_info", process="rte:0", tid=str(receiver.pid)) == 1
     assert metrics.value("weir_chan_keepalive_seconds", process="rte:0", chan="1") == 5
 
     stats, key = host.ask(1, "/weir/chan/stats,1", "/weir/key/info,tx_frames")

@@ -65,6 +65,15 @@ def test_a_cause_shows_at_both_ends(host, receiving, sending, expected):
     settles_on(host, expected)
 
 
+@pytest.mark.full
+def test_a_receiver_that_shares_its_cpu(host):
+    first, second = sorted(os.sched_getaffinity(0))[:2]
+    host.receiver("-o", "idle=poll", eal=("--lcores", f"0@{first}"))
+    host.sender("--txpkts", "4K", eal=("--lcores", f"0@{second}"))
+    host.lab.start("taskset", "-c", first, "sh", "-c", "while :; do :; done")
+    settles_on(host, r"\w+ peer_cpu")
+
+
 def test_an_lcore_that_is_blocked_in_a_write(host):
     pipe = host.lab.folder / "pipe"
     os.mkfifo(pipe)

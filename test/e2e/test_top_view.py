@@ -40,6 +40,7 @@ RULES = [
     ("peer_lcore", lcore(), NO_CREDIT, (lcore(0.97), channel())),
     ("peer_unpolled", lcore(), NO_CREDIT, (UNPOLLED, channel(0))),
     ("peer_window", lcore(), NO_CREDIT, (lcore(), channel())),
+    ("peer_cpu", lcore(), NO_CREDIT, (lcore(1, cpu_wait_ns=stall(0.5)), channel())),
     ("peer_window", lcore(), NO_CREDIT,
      (lcore(1), channel(rx_window=2, rx_stall_reader_ns=stall(0.25)))),
     ("peer_reader", lcore(), NO_CREDIT,

@@ -32,13 +32,15 @@ class Cause(Enum):
     PEER_LCORE = (
         "peer's lcore", "No credit, as the peer's lcore is saturated.",
         "Spread the peer's channels over more lcores, or split its stages.")
+    PEER_CPU = (
+        "peer's CPU", "No credit, as the peer's lcore shares its CPU with other work.",
+        "Give the peer's lcore a CPU of its own, with -l or --lcores; see weir-check.")
     PEER_UNPOLLED = (
         "peer not polled", "No credit, as the peer does not call weir_poll().",
         "Find what blocks the peer's lcore.")
     PEER_WINDOW = (
         "peer's window", "No credit, though the peer keeps up: its window runs out first.",
-        "Raise window_max at the peer, or memory if the window stays below it. "
-        "Give each end a CPU of its own.")
+        "Raise window_max at the peer, or memory if the window stays below it.")
     SEND_QUEUE = (
         "own send queue", "Messages wait for a slot in the device's send queue.",
         "Raise send_queue.")
@@ -93,8 +95,9 @@ def notable(shares: dict[Cause, float]) -> list[Finding]:
 
 
 def in_order(findings: Iterable[Finding]) -> list[Finding]:
-    """The peer's window is blamed for want of another cause, so any other comes before it."""
-    return sorted(findings, key=lambda each: (each.cause is Cause.PEER_WINDOW, -each.share))
+    """A peer that has no stall of its own is blamed last."""
+    return sorted(findings, key=lambda each: (each.cause in (Cause.PEER_WINDOW, Cause.PEER_CPU),
+                                              -each.share))
 
 
 def rx_findings(channel: Channel) -> list[Finding]:
@@ -114,6 +117,8 @@ def credit_cause(far_end: Channel | None) -> Cause:
         return Cause.PEER_WINDOW
     if findings := in_order(rx_findings(far_end)):
         return FAR_CAUSES[findings[0].cause]
+    if any(lcore is not None and lcore.cpu_wait >= STALLED for lcore in lcores):
+        return Cause.PEER_CPU
     if any(lcore is not None and lcore.busy >= SATURATED for lcore in lcores):
         return Cause.PEER_LCORE
     return Cause.PEER_WINDOW

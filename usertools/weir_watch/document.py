@@ -30,6 +30,7 @@ def lcore_object(lcore: Lcore) -> Object:
     return {"lcore": lcore.number, "channels": lcore.change.now.number("channels"),
             "busy": round(lcore.busy, DIGITS),
             "asleep": round(lcore.share_of_cycles("sleep_cycles"), DIGITS),
+            "cpu_wait": round(lcore.cpu_wait, DIGITS),
             "send_pool_empty": round(lcore.pool_empty, DIGITS),
             **rates(lcore.change), **verdict(lcore_findings(lcore))}
 

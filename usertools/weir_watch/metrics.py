@@ -17,7 +17,7 @@ Labels = dict[str, str]
 
 NOUNS = {"lcore": "lcore", "dev": "device", "chan": "channel"}
 # Numbers that say where an object is, and measure nothing. They join its texts as labels.
-PLACES = ("dev", "lcore", "rx_lcore", "tx_lcore")
+PLACES = ("dev", "lcore", "rx_lcore", "tx_lcore", "tid")
 STALL = re.compile(r"(?P<direction>rx|tx)_stall_(?P<cause>\w+)_ns")
 STALL_HELP = "Time stalled, by direction and cause."
 PER_SECOND = {"ns": 10**9, "us": 10**6, "ms": 10**3}
@@ -68,8 +68,8 @@ class Families:
                 self.add_record(scope, labels | {scope: str(number)}, record, reading.sample)
 
     def add_record(self, scope: str, labels: Labels, record: Record, sample: Sample) -> None:
-        if record.texts:
-            places = {key: str(record.number(key)) for key in PLACES if key in record.numbers}
+        places = {key: str(record.number(key)) for key in PLACES if key in record.numbers}
+        if record.texts or places:
             self.add_info(f"weir_{scope}", f"What the {NOUNS[scope]} is, and where it runs.",
                           labels, record.texts | places)
         for name, value in record.numbers.items():

@@ -73,6 +73,10 @@ class Lcore:
     def pool_empty(self) -> float:
         return self.change.share("alloc_stall_ns")
 
+    @property
+    def cpu_wait(self) -> float:
+        return self.change.share("cpu_wait_ns")
+
 
 @dataclass(eq=False)
 class Channel:

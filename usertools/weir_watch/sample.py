@@ -2,7 +2,9 @@
 """One reading of everything that a process tells through the /weir commands."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from .client import Absent, Client, Reply, Unreadable, bad_reply
 from .text import decode
@@ -113,6 +115,21 @@ def read_scope(client: Client, scope: str) -> dict[int, Record]:
     return found
 
 
+def add_cpu_waits(sample: Sample, pid: int) -> None:
+    """A poller cannot tell that it was preempted. The kernel can, if it keeps the figure."""
+    sample.keys["cpu_wait_ns"] = Key("counter", "Time that the polling thread waited for a CPU.")
+    for lcore in sample.scopes["lcore"].values():
+        with suppress(OSError):
+            figures = Path(f"/proc/{pid}/task/{lcore.number('tid')}/schedstat").read_text()
+            lcore.numbers["cpu_wait_ns"] = int(figures.split()[1])
+
+
 def read_sample(client: Client, scopes: tuple[str, ...]) -> Sample:
-    return Sample(read_info(client), read_keys(client),
-                  {scope: read_scope(client, scope) for scope in scopes})
+    """The lcores, and these other scopes."""
+    sample = Sample(read_info(client), read_keys(client), {})
+    sample.scopes["lcore"] = read_scope(client, "lcore")
+    # In another PID namespace, its threads have other numbers than ours.
+    if client.pid is not None and client.pid == sample.info.number("pid"):
+        add_cpu_waits(sample, client.pid)
+    sample.scopes |= {scope: read_scope(client, scope) for scope in scopes}
+    return sample

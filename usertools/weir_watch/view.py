@@ -98,6 +98,7 @@ def lcore_columns(page: Page, rows: Sequence[Judged[Lcore]]) -> list[Column[Judg
         rate_column("RXB/s", "rx_bytes", 9),
         rate_column("TXB/s", "tx_bytes", 9),
         Column("SLEEP", of(lambda lcore: share_cell(lcore.share_of_cycles("sleep_cycles"))), 8),
+        Column("NOCPU", of(lambda lcore: share_cell(lcore.cpu_wait, STALLED)), 7),
         Column("NOMBUF", of(lambda lcore: share_cell(lcore.pool_empty, STALLED)), 7),
         Column("BUSY", of(lambda lcore: share_cell(lcore.busy, SATURATED, page.bar(lcore.busy))),
                2, left=True),
