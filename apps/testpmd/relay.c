@@ -54,7 +54,7 @@ relay_on_settled(struct stream *stream, bool connected)
 {
 	struct stream *requested = stream->partner;
 
-	if (requested->answer.worker == NULL)
+	if (!stream_is_accepted(requested))
 		return;
 	if (!connected)
 		strlcpy(requested->refusal, "the relay cannot reach its onward address",
@@ -65,6 +65,8 @@ relay_on_settled(struct stream *stream, bool connected)
 void
 relay_receive(struct stream *stream)
 {
+	if (unlikely(stream->rx.doomed) && stream->rx.state == STREAM_OPEN)
+		return;
 	/* One that was open before the mode was set has nowhere to go, and waits. */
 	if (stream->partner != NULL)
 		stream_pass(stream, stream->partner);
@@ -97,7 +99,8 @@ carry_close(struct stream *stream)
 		stream->rx.busy_time = now;
 		return TASK_LATER;
 	}
-	if (!observe(partner->dropped))
+	stream->rx.doomed = observe(partner->dropped);
+	if (!stream->rx.doomed)
 		stream_close(stream);
 	else if (!stream->closing && now - stream->rx.busy_time < app_cycles(ABORT_GRACE))
 		return TASK_LATER;
@@ -129,8 +132,24 @@ relay_carry_ending(struct stream *stream)
 	return stream->rx.state == STREAM_CLOSED ? TASK_AGAIN : TASK_WAIT;
 }
 
-/* The side that has sent more is closed, and the other follows. So one-way traffic loses nothing.
- */
+static uint64_t
+messages_brought(const struct stream *stream)
+{
+	return stream->rx.messages + (stream->rx.state == STREAM_OPEN && stream_has_unread(stream));
+}
+
+/* The side that has sent more, so that one-way traffic loses nothing. */
+static struct stream *
+first_to_close(struct stream *stream)
+{
+	struct stream *accepted = stream_is_accepted(stream) ? stream : stream->partner;
+	struct stream *onward = accepted->partner;
+
+	if (onward->rx.state < STREAM_OPEN || messages_brought(onward) > messages_brought(accepted))
+		return onward;
+	return accepted;
+}
+
 void
 relay_close(struct stream *stream)
 {
@@ -142,5 +161,5 @@ relay_close(struct stream *stream)
 	task_wake(&stream->rx.task);
 	task_wake(&partner->rx.task);
 	if (stream->rx.state != STREAM_CLOSED && partner->rx.state != STREAM_CLOSED)
-		stream_close(partner->rx.messages > stream->rx.messages ? partner : stream);
+		stream_close(first_to_close(stream));
 }

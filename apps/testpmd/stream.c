@@ -78,7 +78,7 @@ stream_on_connected(struct stream *stream)
 	stream->rx.open_time = worker->now;
 	worker_note_activity(worker);
 	tally(&engine.open_streams, 1);
-	if (stream->answer.worker != NULL)
+	if (stream_is_accepted(stream))
 		publish(engine.has_served, true);
 	stream_settle(stream, true);
 }
@@ -152,7 +152,8 @@ stream_close(struct stream *stream)
 {
 	if (stream->closing)
 		return;
-	stream->rx.cancelled = stream->rx.state < STREAM_OPEN;
+	/* An accepted one has a peer, so it is left to open and then closes cleanly. */
+	stream->rx.cancelled = stream->rx.state < STREAM_OPEN && !stream_is_accepted(stream);
 	stream->rx.hurried = true;
 	publish(stream->closing, true);
 	task_wake(&stream->rx.task);

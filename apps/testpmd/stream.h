@@ -37,9 +37,10 @@ struct stream_rx {
 	enum stream_state state;
 	bool listed;
 	bool awaited;	/* It counts in engine.dialling. */
-	bool cancelled; /* It was closed before it opened, which is no failure. */
+	bool cancelled; /* Connecting was called off, which is no failure. */
 	bool hurried;	/* It is ending, so neither "stop" nor the rate holds it up. */
 	bool drained;	/* Nothing more can be read. */
+	bool doomed;	/* A relay is about to abort it, and takes no more that would be lost. */
 	bool clean;	/* It closed cleanly. */
 	uint64_t messages;
 	uint64_t open_time;
@@ -92,6 +93,13 @@ struct stream {
 	struct queue passed;
 };
 
+/* Whether it came from a listener. */
+static inline bool
+stream_is_accepted(const struct stream *stream)
+{
+	return stream->answer.worker != NULL;
+}
+
 /* A stream for @worker's poller, which frees itself once it has closed. NULL without memory. */
 struct stream *stream_create(struct worker *worker, enum stream_state state);
 
@@ -115,6 +123,9 @@ void stream_establish(struct stream *stream);
 
 /* Releases the channel of a stream that has nothing more to do. RX thread. */
 void stream_retire(struct stream *stream);
+
+/* Whether the channel holds messages. RX thread. */
+bool stream_has_unread(const struct stream *stream);
 
 enum task_next stream_run_rx(struct task *task);
 enum task_next stream_run_tx(struct task *task);

@@ -46,8 +46,8 @@ stream_pass(struct stream *from, struct stream *to)
 	task_wake(&to->tx.task);
 }
 
-static bool
-has_unread(const struct stream *stream)
+bool
+stream_has_unread(const struct stream *stream)
 {
 	uint64_t frames = 0;
 
@@ -63,7 +63,7 @@ receive(struct stream *stream)
 	const struct forward_settings *settings = &rx->task.worker->settings;
 	uint64_t mode = stream->partner != NULL ? FORWARD_RELAY : settings->mode;
 
-	if (unlikely(rx->state == STREAM_CLOSED) && !rx->drained && !has_unread(stream))
+	if (unlikely(rx->state == STREAM_CLOSED) && !rx->drained && !stream_has_unread(stream))
 		rx->hurried = true;
 	if (unlikely(rx->held != NULL)) {
 		bool holds = mode == FORWARD_RXONLY && !rx->hurried && rx->state == STREAM_OPEN;

@@ -120,3 +120,12 @@ def test_stopping_the_relay_loses_nothing(lab, onward):
     sink.says(r"rx_messages=\d{3}")
     relay.send(signal.SIGTERM).exits(0)
     assert sink.exits(0).counts()["rx_messages"] == sender.exits(0).counts()["tx_messages"]
+
+
+def test_quitting_a_stopped_relay_passes_on_what_the_onward_side_sent(lab, onward):
+    source = start_sink(lab, onward, *mode("txonly"))
+    relay = Shell(lab, "--listen", URI, "--connect", onward, "--forward-mode", "relay")
+    sink = lab.testpmd_client(*mode("rxonly")).says("connected")
+    until(lambda: any(chan["rx_held"] for chan in relay.show("chan credits all").values()), "data")
+    relay.quit()
+    assert sink.exits(0).counts()["rx_messages"] == source.exits(0).counts()["tx_messages"] > 0
