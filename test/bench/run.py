@@ -117,10 +117,11 @@ def compare(host: Host, section: Section, pairs: int, time_limit: int) -> Compar
 
 def measure_section(host: Host, section: Section, args: argparse.Namespace) -> bool:
     print(f"\n{section.title}", flush=True)
+    start, foreign = time.monotonic(), host.foreign_seconds()
     with section.setting():
-        start, foreign = time.monotonic(), host.foreign_seconds()
         comparison = compare(host, section, args.pairs, args.time_limit)
-        share = (host.foreign_seconds() - foreign) / (2 * (time.monotonic() - start))
+    # A child's time counts as ours only once it has ended.
+    share = (host.foreign_seconds() - foreign) / (2 * (time.monotonic() - start))
     lines = report.render(comparison) if section.probed else report.render_unprobed(comparison)
     print(*lines, *([] if args.in_guest else [report.interference(share)]), sep="\n", flush=True)
     return all(map(comparison.verdict, section.rows))
