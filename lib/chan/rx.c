@@ -148,6 +148,13 @@ chan_rx_note_stall(struct chan_rx *rx)
 		weir_stall_set(&rx->stall, chan_rx_stall_cause(rx));
 }
 
+static inline void
+rx_check_stall(struct chan_rx *rx)
+{
+	if (unlikely(rx->backlogged | rx->refill_starved | rx->assembly.waiting | rx->stall.cause))
+		chan_rx_note_stall(rx);
+}
+
 void
 chan_rx_refill(struct chan_rx *rx)
 {
@@ -163,7 +170,7 @@ chan_rx_refill(struct chan_rx *rx)
 		rx->news.limit += posted;
 		rx_publish(rx);
 	}
-	chan_rx_note_stall(rx);
+	rx_check_stall(rx);
 }
 
 static void
@@ -303,8 +310,7 @@ chan_rx_complete(struct weir_stage *stage, const struct weir_wc *wcs, uint16_t c
 	weir_count(rx->counters.rx_completions, count);
 	if (rx->news.received != before.received || rx->news.peer_limit != before.peer_limit)
 		stage->poller->pace.moved_data = true;
-	if (unlikely(rx->backlogged || rx->assembly.waiting || rx->stall.cause != WEIR_STALL_NONE))
-		chan_rx_note_stall(rx);
+	rx_check_stall(rx);
 	if (rx->inbox_head != rx->inbox_tail)
 		weir_source_raise_level(&stage->poller->sources, &chan->source,
 					WEIR_EVENT_READABLE);

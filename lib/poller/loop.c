@@ -72,7 +72,8 @@ weir_poll(struct weir_poller *poller, struct weir_event *events, uint16_t max)
 	/* Timers come last, so that nobody is judged before we reap. */
 	if (weir_wheel_turn(&poller->wheel, reaped > 0))
 		weir_pace_account(poller, reaped > 0);
-	poller->pace.worked |= reaped > 0;
+	if (reaped > 0)
+		poller->pace.worked = true;
 
 	if (TAILQ_EMPTY(&poller->sources))
 		return 0;

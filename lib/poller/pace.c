@@ -81,16 +81,32 @@ pace_sleep(struct weir_poller *poller, uint64_t now)
 	poller->wheel.turns_left = 1;
 }
 
+static __rte_noinline void
+pace_attend(struct weir_poller *poller, uint64_t now, bool busy)
+{
+	if (poller->pace.tick_ms != poller->wheel.now_ms)
+		pace_tick(poller, now);
+	if (poller->pace.longest_sleep != 0 && !busy)
+		pace_sleep(poller, now);
+}
+
+static __rte_noinline void
+pace_start(struct weir_poller *poller, uint64_t now)
+{
+	poller->pace.last_read = poller->pace.last_moved = poller->pace.last_tick = now;
+	pace_tick(poller, now);
+}
+
 void
 weir_pace_account(struct weir_poller *poller, bool reaped)
 {
 	struct weir_pace *pace = &poller->pace;
 	uint64_t now = poller->wheel.last_read;
-	bool busy = reaped || pace->worked || pace->moved_data;
+	bool busy = reaped | pace->worked | pace->moved_data;
 
 	if (unlikely(pace->last_read == 0)) {
-		pace->last_read = pace->last_moved = pace->last_tick = now;
-		pace_tick(poller, now);
+		pace_start(poller, now);
+		return;
 	}
 	if (busy)
 		weir_count(poller->counters.busy_cycles, now - pace->last_read);
@@ -100,8 +116,6 @@ weir_pace_account(struct weir_poller *poller, bool reaped)
 		pace->last_moved = now;
 	pace->last_read = now;
 	pace->worked = pace->moved_data = false;
-	if (unlikely(pace->tick_ms != poller->wheel.now_ms))
-		pace_tick(poller, now);
-	if (pace->longest_sleep != 0 && !busy)
-		pace_sleep(poller, now);
+	if (unlikely(pace->tick_ms != poller->wheel.now_ms || pace->longest_sleep != 0))
+		pace_attend(poller, now, busy);
 }
