@@ -232,8 +232,10 @@ frame_build_packed(struct chan_tx *tx, struct frame *frame, struct weir_send_wr 
 
 	frame_begin(tx, frame, wr);
 	table = frame_take_bounce(tx, frame);
-	if (table == NULL)
+	if (unlikely(table == NULL)) {
+		weir_count(tx->counters.tx_no_pack_buffer, 1);
 		return false;
+	}
 	next = data = table + wire_pack_table_size(offered);
 	count = pack(tx, messages, offered, table + wire_pack_table_size(0), &next,
 		     table + tx->terms.fragment);

@@ -5,13 +5,35 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "poller/poller.h"
+
+/* An application that does not ask again within this time is not waiting for the pool. */
+#define RETRY_MAX_NS (2 * WEIR_NS_PER_MS)
 
 struct rte_mempool *
 weir_poller_pool(const struct weir_poller *poller)
 {
 	return poller->home->pools.send;
+}
+
+/* The time from a failure to the next call counts as stalled. */
+static __rte_cold void
+alloc_note_outcome(struct weir_poller *home, bool failed)
+{
+	uint64_t now = weir_clock_read();
+	uint64_t since =
+		__atomic_exchange_n(&home->alloc_failed_at, failed ? now : 0, __ATOMIC_RELAXED);
+
+	if (since != 0 && since < now)
+		__atomic_fetch_add(&home->counters.alloc_stall_ns,
+				   RTE_MIN(weir_clock_to_ns(now - since), RETRY_MAX_NS),
+				   __ATOMIC_RELAXED);
+	if (!failed)
+		return;
+	__atomic_fetch_add(&home->counters.alloc_failures, 1, __ATOMIC_RELAXED);
+	weir_fail(ENOBUFS, "the send pool is empty; poll and retry, or raise send_memory");
 }
 
 struct rte_mbuf *
@@ -31,10 +53,8 @@ weir_alloc(struct weir_poller *poller, uint32_t length)
 		return NULL;
 	}
 	message = weir_pool_alloc_chain(home->pools.send, length, conf->frame_size);
-	if (message == NULL) {
-		__atomic_fetch_add(&home->counters.alloc_failures, 1, __ATOMIC_RELAXED);
-		weir_fail(ENOBUFS, "the send pool is empty; poll and retry, or raise send_memory");
-	}
+	if (unlikely(message == NULL || weir_count_read(home->alloc_failed_at) != 0))
+		alloc_note_outcome(home, message == NULL);
 	return message;
 }
 

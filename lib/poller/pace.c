@@ -49,22 +49,6 @@ weir_pace_init(struct weir_poller *poller)
 	poller->pace.longest_sleep = conf->idle == WEIR_IDLE_SLEEP ? conf->idle_sleep : 0;
 }
 
-/* What is too dear for each reading, and can wait for the next millisecond. */
-static void
-pace_tick(struct weir_poller *poller, uint64_t now)
-{
-	uint64_t failures = weir_count_read(poller->counters.alloc_failures);
-	struct weir_pace *pace = &poller->pace;
-
-	if (failures != pace->alloc_failures)
-		weir_count(poller->counters.alloc_stall_ns,
-			   weir_clock_to_ns(now - pace->last_tick));
-	pace->alloc_failures = failures;
-	pace->last_tick = now;
-	pace->tick_ms = poller->wheel.now_ms;
-	pace_note_thread(pace);
-}
-
 static void
 pace_sleep(struct weir_poller *poller, uint64_t now)
 {
@@ -84,8 +68,10 @@ pace_sleep(struct weir_poller *poller, uint64_t now)
 static __rte_noinline void
 pace_attend(struct weir_poller *poller, uint64_t now, bool busy)
 {
+	/* A poller may be handed to another thread, which is noticed within a millisecond. */
 	if (poller->pace.tick_ms != poller->wheel.now_ms)
-		pace_tick(poller, now);
+		pace_note_thread(&poller->pace);
+	poller->pace.tick_ms = poller->wheel.now_ms;
 	if (poller->pace.longest_sleep != 0 && !busy)
 		pace_sleep(poller, now);
 }
@@ -93,8 +79,8 @@ pace_attend(struct weir_poller *poller, uint64_t now, bool busy)
 static __rte_noinline void
 pace_start(struct weir_poller *poller, uint64_t now)
 {
-	poller->pace.last_read = poller->pace.last_moved = poller->pace.last_tick = now;
-	pace_tick(poller, now);
+	poller->pace.last_read = poller->pace.last_moved = now;
+	pace_note_thread(&poller->pace);
 }
 
 void

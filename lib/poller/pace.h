@@ -22,10 +22,8 @@ struct weir_pace {
 	uint32_t tid;
 	uint64_t last_read;  /* 0 before the first turn. */
 	uint64_t last_moved; /* When data last did. */
-	uint64_t last_tick;
 	uint64_t tick_ms;
-	uint64_t alloc_failures; /* At that tick. */
-	uint64_t longest_sleep;	 /* In nanoseconds; 0 if it never sleeps. */
+	uint64_t longest_sleep; /* In nanoseconds; 0 if it never sleeps. */
 };
 
 void weir_pace_init(struct weir_poller *poller);

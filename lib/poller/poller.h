@@ -80,9 +80,10 @@ struct weir_poller {
 	struct weir_pools pools;
 	char *scratch;
 	size_t scratch_size;
-	struct weir_port *ports[WEIR_PORTS_MAX];     /* As many as CQs. */
-	LIST_HEAD(, weir_app_memory) app_memory;     /* Under the control lock. */
-	LIST_HEAD(, weir_dev_defaults) dev_defaults; /* Likewise. */
+	struct weir_port *ports[WEIR_PORTS_MAX];      /* As many as CQs. */
+	LIST_HEAD(, weir_app_memory) app_memory;      /* Under the control lock. */
+	LIST_HEAD(, weir_dev_defaults) dev_defaults;  /* Likewise. */
+	uint64_t alloc_failed_at __rte_cache_aligned; /* 0 if the latest weir_alloc() worked. */
 	struct budget budget __rte_cache_aligned;
 	struct weir_waiter_queue modest_waiters;
 	struct weir_waiter_queue large_waiters;

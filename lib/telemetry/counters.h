@@ -76,6 +76,7 @@
 	X(tx_doorbells, "Posts to the send queue.")						\
 	X(tx_completions, "Send completions.")							\
 	X(tx_slots_freed, "Send queue slots that completions covered.")				\
+	X(tx_no_pack_buffer, "Times that messages went unpacked for lack of a bounce buffer.")	\
 	X(tx_no_credit, "Times that sending stopped for the peer's credit.")
 
 #define WEIR_TX_STALLS(X)									\
@@ -100,7 +101,7 @@
 	X(channels_refused, "Channels refused for lack of room.")				\
 	X(handshakes_failed, "Automatically accepted channels that never opened.")		\
 	X(alloc_failures, "Calls of weir_alloc() that found the send pool empty.")		\
-	X(alloc_stall_ns, "Time, in steps of 1 ms, in which weir_alloc() found the pool empty.")
+	X(alloc_stall_ns, "Time from each failed weir_alloc() to the next call, up to 2 ms.")
 
 #define WEIR_DEV_TEXTS(X)									\
 	X(driver, "The device's driver.")							\

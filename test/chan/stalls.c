@@ -170,7 +170,27 @@ CHAN_TEST_ON_SIM(stalls, empty_send_pool_is_timed_by_the_poller)
 	rte_pktmbuf_free_bulk(held, count);
 	pass_time(2 * MS);
 	stalled = node_get(node, "alloc_stall_ns");
-	CHECK(stalled >= SPAN - MS && stalled <= SPAN + 2 * MS);
+	CHECK(stalled >= SPAN - MS && stalled <= SPAN + MS);
 	pass_time(SPAN);
 	CHECK_EQ(node_get(node, "alloc_stall_ns"), stalled);
+}
+
+CHAN_TEST_ON_SIM(stalls, send_pool_that_is_empty_for_moments_is_charged_for_moments)
+{
+	struct node *node = node_open("send_memory=16K");
+	struct rte_mbuf *held[HELD_MAX];
+	uint32_t count = 0;
+
+	while ((held[count] = weir_alloc(node->poller, 1)) != NULL)
+		count++;
+	for (uint64_t turn = 0; turn < SPAN / MS; turn++) {
+		CHECK(weir_alloc(node->poller, 1) == NULL);
+		STEP_FOR(step(), MS / 10);
+		rte_pktmbuf_free(held[0]);
+		held[0] = weir_alloc(node->poller, 1);
+		STEP_FOR(step(), MS - MS / 10);
+	}
+	rte_pktmbuf_free_bulk(held, count);
+	CHECK_GE(node_get(node, "alloc_stall_ns"), SPAN / 10);
+	CHECK_LE(node_get(node, "alloc_stall_ns"), SPAN / 8);
 }

@@ -48,8 +48,13 @@ def test_a_slow_reader(host):
 @pytest.mark.parametrize("receiving, sending, expected", [
     pytest.param((), ("--txpkts", "4K", "-o", "send_queue=4"),
                  f"{KEEPS_UP} send_queue", id="tiny-send-queue"),
-    pytest.param((), ("--txpkts", "4K", "-o", "send_memory=64K"),
+    # Each message takes the whole pool, so the next cannot be made until it has left.
+    pytest.param((), ("--txpkts", "64K", "-o", "send_memory=64K"),
                  f"{KEEPS_UP} send_pool", id="empty-send-pool"),
+    pytest.param((), ("--txpkts", "4K", "--rate", 20000, "-o", "send_memory=64K"),
+                 "none none", id="send-pool-that-suffices", marks=pytest.mark.full),
+    pytest.param((), ("--txpkts", 256, "--burst", 512, "-o", "bounce_memory=64K"),
+                 r"\w+ bounce_pool", id="empty-bounce-pool"),
     pytest.param(("--hold", 100000, "-o", "memory=1M"), ("--txpkts", "4K"),
                  "receive_pool peer_buffers", id="empty-receive-pool"),
     pytest.param(("--hold", 100000, "-o", "unpack_buffers=64"), (),

@@ -16,6 +16,7 @@ from watch import AWKWARD_TEXTS, host_fixture  # noqa: F401
 
 UNPOLLED = {"busy_cycles": 5, "idle_cycles": 7}
 NO_CREDIT = channel(tx_stall_credit_ns=stall(0.8))
+UNPACKED = {"tx_no_pack_buffer": Growing(800)}
 POOL_EMPTY = lcore(alloc_stall_ns=stall(0.9))
 
 # The verdict on a channel, its lcore and itself, and the far end's lcore and channel.
@@ -49,6 +50,11 @@ RULES = [
      (lcore(), channel())),
     ("bounce_pool", lcore(), channel(tx_stall_buffers_ns=stall(0.16), tx_stall_sendq_ns=stall(0.1)),
      None),
+    ("bounce_pool", lcore(), NO_CREDIT | UNPACKED, (lcore(), channel())),
+    ("bounce_pool", lcore(1), channel() | UNPACKED, None),
+    ("none", lcore(), channel() | UNPACKED, None),
+    ("peer_reader", lcore(), NO_CREDIT | UNPACKED,
+     (lcore(), channel(rx_stall_reader_ns=stall(1)))),
 ]
 
 
@@ -221,3 +227,8 @@ def test_the_c_locale_gets_ascii(host, variable):
     terminal = host.terminal(columns=220, **{variable: "C"})
     assert r"\u65e5\u672c\u8a9e \xe9" in terminal.shows(r"(?s)(####.*open.*){5}")
     assert terminal.written.isascii()
+
+
+def test_a_headline_gives_runs_of_channels_as_ranges(host):
+    host.mock(lcores={0: lcore()}, channels=dict.fromkeys((1, 2, 3, 4, 6, 7, 9), NO_CREDIT))
+    assert "channels 1-4, 6, 7, 9\n" in host.top().out

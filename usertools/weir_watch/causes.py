@@ -79,6 +79,7 @@ class Finding:
 
 
 LCORE_CAUSES = (Cause.UNPOLLED, Cause.SATURATED, Cause.SEND_POOL)
+PEERS_OWN = (Cause.PEER_READER, Cause.PEER_BUFFERS, Cause.PEER_UNPOLLED)
 FAR_CAUSES = {Cause.READER: Cause.PEER_READER, Cause.RECEIVE_POOL: Cause.PEER_BUFFERS}
 
 
@@ -131,6 +132,16 @@ def pool_findings(lcore: Lcore | None, stalled: float) -> list[Finding]:
     return [Finding(Cause.SEND_POOL, lcore.pool_empty)]
 
 
+def blame_packing(channel: Channel, findings: list[Finding]) -> list[Finding]:
+    """Unpacked messages use up credit, slots and cycles, so a lack of those is then a symptom."""
+    lcore = channel.lcore("tx")
+    peers = [each for each in findings if each.cause in PEERS_OWN]
+    shares = [each.share for each in findings if each not in peers]
+    if lcore is not None and lcore.busy >= SATURATED:
+        shares.append(lcore.busy)
+    return peers + ([Finding(Cause.BOUNCE_POOL, max(shares))] if shares else [])
+
+
 def tx_findings(channel: Channel) -> list[Finding]:
     findings = notable({credit_cause(channel.far_end): channel.stall("tx_credit"),
                         Cause.SEND_QUEUE: channel.stall("tx_sendq"),
@@ -138,7 +149,7 @@ def tx_findings(channel: Channel) -> list[Finding]:
     # The pool is the lcore's. A channel that has never sent is taken not to want it.
     if channel.change.now.number("tx_frames") > 0:
         findings += pool_findings(channel.lcore("tx"), channel.stalled("tx"))
-    return findings
+    return blame_packing(channel, findings) if channel.unpacked >= MOSTLY else findings
 
 
 def channel_findings(channel: Channel) -> list[Finding]:

@@ -91,6 +91,12 @@ class Channel:
     def stalled(self, direction: str) -> float:
         return min(sum(self.stall(name) for name in STALLS if name.startswith(direction)), 1.0)
 
+    @property
+    def unpacked(self) -> float:
+        """The share of its frames that lacked a buffer to pack messages into."""
+        frames = self.change.growth("tx_frames")
+        return min(self.change.growth("tx_no_pack_buffer") / frames, 1.0) if frames else 0.0
+
     def lcore(self, direction: str) -> Lcore | None:
         return self.process.lcores.get(self.change.now.number(f"{direction}_lcore"))
 

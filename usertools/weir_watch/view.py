@@ -5,6 +5,7 @@ import math
 import textwrap
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Generic, TypeVar
 
 from .causes import (LCORE_CAUSES, SATURATED, STALLED, Cause, Finding, channel_findings,
@@ -162,9 +163,14 @@ def paragraph(page: Page, text: str, style: Style = Style.PLAIN, indent: str = "
 
 
 def listing(page: Page, noun: str, numbers: list[int]) -> str:
-    shown = sorted(numbers)[:None if page.rows is None else LISTED]
-    rest = f" and {len(numbers) - len(shown)} more" if len(shown) < len(numbers) else ""
-    return f"{noun}{'s' * (len(numbers) > 1)} {', '.join(map(str, shown))}{rest}"
+    """Three or more in a row are given as a range."""
+    runs = [[number for _, number in run]
+            for _, run in groupby(enumerate(sorted(numbers)), lambda pair: pair[1] - pair[0])]
+    items = [item for run in runs for item in ([run] if len(run) > 2 else [[n] for n in run])]
+    shown = items[:None if page.rows is None else LISTED]
+    words = [f"{item[0]}-{item[-1]}" if len(item) > 1 else str(item[0]) for item in shown]
+    left = len(numbers) - sum(map(len, shown))
+    return f"{noun}{'s' * (len(numbers) > 1)} {', '.join(words)}" + f" and {left} more" * (left > 0)
 
 
 def name_of(process: Process) -> str:
