@@ -30,12 +30,24 @@ relay_pair(struct stream *requested, const struct target *onward)
 	return true;
 }
 
+/* With half the usual patience, so that the request can be rejected before its peer gives up. */
+static struct weir_chan *
+connect_onward(struct stream *stream)
+{
+	struct weir_poller *poller = stream->rx.task.worker->poller;
+	char options[TARGET_TEXT_SIZE + 64];
+	uint64_t timeout = 0;
+
+	weir_poller_get_u64(poller, "connect_timeout", &timeout);
+	snprintf(options, sizeof(options), "connect_timeout=%" PRIu64 "ns,%s",
+		 RTE_MAX(timeout / 2, APP_MS), stream->onward.options);
+	return weir_connect(poller, stream->onward.uri, options, stream);
+}
+
 void
 relay_dial(struct stream *stream)
 {
-	const struct target *onward = &stream->onward;
-	struct weir_chan *chan =
-		weir_connect(stream->rx.task.worker->poller, onward->uri, onward->options, stream);
+	struct weir_chan *chan = connect_onward(stream);
 
 	if (chan == NULL) {
 		app_log("channel %" PRIu64 ": cannot relay it: %s", stream->partner->number,

@@ -14,6 +14,9 @@
 #define RETRY_MS_MIN 10u
 #define RETRY_MS_MAX 400u
 
+/* A refusal comes sooner than this, so an attempt that is still waiting has found someone. */
+#define REFUSAL_MS_MAX 500u
+
 static void
 chan_try_open(struct weir_chan *chan)
 {
@@ -127,6 +130,7 @@ static void
 chan_on_refused(struct weir_chan *chan)
 {
 	chan->ways.refused = true;
+	chan->ways.unanswered_ms = 0;
 	if (chan_has_another_way(chan))
 		chan_fail(chan, ECONNREFUSED, "nobody listens there");
 	else if (chan->state == CHAN_CONNECTING)
@@ -299,7 +303,7 @@ chan_time_out(struct weir_chan *chan, uint64_t ms)
 	const char *remedy = chan->established ? NULL : chan->handle.port->driver->if_silent;
 
 	chan_give_up(chan);
-	if (chan->ways.refused && !chan->established)
+	if (chan->ways.refused && chan->ways.unanswered_ms <= REFUSAL_MS_MAX && !chan->established)
 		chan_fail(chan, ECONNREFUSED,
 			  "nobody listens at %s (waited %" PRIu64
 			  " ms); start the listener, or raise connect_timeout",
@@ -319,6 +323,9 @@ chan_check_handshake(struct weir_timer *timer)
 	struct weir_chan *chan = container_of(timer, struct weir_chan, handshake);
 	uint64_t ms = chan->conf.connect_timeout / WEIR_NS_PER_MS;
 
+	/* A blind try by the preferred way may meet silence, whoever listens. */
+	if (!weir_timer_is_armed(&chan->retry) && chan->handle.port != chan->ways.preferred)
+		chan->ways.unanswered_ms += RTE_MIN(ms / CHAN_CONNECT_CHECKS, REFUSAL_MS_MAX / 2);
 	if (chan->connect_checks++ == CHAN_CONNECT_CHECKS) {
 		chan_time_out(chan, ms);
 		return;

@@ -19,9 +19,10 @@ struct chan_ways {
 	bool switching;	 /* The teardown under way leads to the other way. */
 	bool redirected; /* That way is the preferred one, at named_port. */
 	bool given_up;
-	bool refused;	     /* An attempt found nobody listening. */
-	uint16_t named_port; /* By the listener; 0 until it has. */
-	uint8_t checks;	     /* Of the handshake's timer, during this attempt. */
+	bool refused;		/* An attempt found nobody listening. */
+	uint32_t unanswered_ms; /* For which attempts have waited since that. */
+	uint16_t named_port;	/* By the listener; 0 until it has. */
+	uint8_t checks;		/* Of the handshake's timer, during this attempt. */
 	int fallback_error;
 	char fallback_failure[WEIR_DETAIL_MAX];
 	char preferred_failure[WEIR_DETAIL_MAX];

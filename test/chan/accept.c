@@ -134,6 +134,21 @@ CHAN_TEST(accept, connect_waits_for_a_listener_to_appear)
 	exchange(link_up(early, node_await_arrival(b)), 50);
 }
 
+CHAN_TEST_ON_SIM(accept, late_listener_that_does_not_answer_is_not_called_absent)
+{
+	struct node *a = node_open("");
+	struct node *b = node_open("");
+	struct probe *early;
+
+	b->uri = target_fresh_uri();
+	early = probe_connect(a, &b->uri, "connect_timeout=2s");
+	pass_time(40 * MS);
+	node_listen(b, "accept=manual");
+	world.hurried = true;
+	EXPECT_CLOSED(early, -ETIMEDOUT);
+	CHECK_MENTIONS(weir_chan_reason(early->chan), "did not answer");
+}
+
 CHAN_TEST(accept, closing_a_listener_keeps_its_channels_and_frees_its_address_at_once)
 {
 	struct link link = link_open("");

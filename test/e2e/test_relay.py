@@ -90,8 +90,9 @@ def test_a_stopped_reader_stops_the_sender(lab, onward):
 
 
 def test_the_request_is_refused_if_the_onward_side_cannot_be_reached(lab, onward):
-    relay = start_relay(lab, onward, "-o", "connect_timeout=100ms")
-    sender = lab.testpmd_client(*mode("txonly"), "--count", 1).exits(1)
+    patience = ("-o", "connect_timeout=1s")
+    relay = start_relay(lab, onward, *patience)
+    sender = lab.testpmd_client(*mode("txonly"), "--count", 1, *patience).exits(1)
     assert "the relay cannot reach its onward address" in sender.err
     assert sender.counts()["tx_messages"] == 0
     relay.send(signal.SIGINT).exits(1)
