@@ -8,8 +8,8 @@
 extern bool app_stop_flag;
 
 /*
- * From here on SIGINT and SIGTERM only ask the program to stop. Another one, a
- * second or more later, kills it.
+ * From here on SIGINT, SIGTERM and SIGHUP only ask the program to stop. Another one,
+ * a second or more later, kills it.
  */
 void app_signals_install(void);
 

@@ -176,7 +176,11 @@ run_connect(char **words)
 static int
 close_channels(uint64_t id)
 {
-	return id == SHOW_ALL ? control_close_all() : control_close(id);
+	int result = id == SHOW_ALL ? control_close_all() : control_close(id);
+
+	if (result == 0)
+		puts("Closing. A channel ends once its peer has read what was sent.");
+	return result;
 }
 
 static int
@@ -279,6 +283,7 @@ const struct command commands[] = {
 	{"show fwd stats [all]", run_show_fwd, "Messages forwarded and lost."},
 	{"show config [fwd]", run_show_config, "Settings and options in effect."},
 	{"clear stats", run_clear, "Count from now in what 'show' prints."},
+	{"clear fwd stats [all]", run_clear, "The same."},
 	{"sleep TIME", run_sleep, "Wait, as in 'sleep 500ms'."},
 	{"help [WORD]", run_help, "List commands."},
 	{"quit", run_quit, "Close everything cleanly, and exit."},

@@ -42,6 +42,15 @@ listener_open(const struct target *target)
 	return 0;
 }
 
+void
+listener_list(FILE *stream, const char *prefix)
+{
+	const struct listener *listener;
+
+	LIST_FOREACH(listener, &listeners, link)
+		fprintf(stream, "%s%s\n", prefix, listener->uri);
+}
+
 static void
 listener_free(struct listener *listener)
 {

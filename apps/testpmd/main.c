@@ -186,9 +186,16 @@ make_plan(void)
 static int
 forward(const struct console_plan *plan)
 {
+	uint64_t send_memory = 0;
 	struct stats stats;
 	int status;
 
+	weir_poller_get_u64(engine.workers[0].poller, "send_memory", &send_memory);
+	if (values[TXPKTS] > send_memory) {
+		app_log("--txpkts cannot be %" PRIu64 ": it must fit send_memory=%" PRIu64,
+			values[TXPKTS], send_memory);
+		return EXIT_USAGE;
+	}
 	control_settings = (struct forward_settings){
 		.mode = values[MODE],
 		.burst = values[BURST],

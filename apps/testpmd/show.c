@@ -10,6 +10,7 @@
 #include "common/output.h"
 #include "testpmd/control.h"
 #include "testpmd/engine.h"
+#include "testpmd/listener.h"
 #include "testpmd/sample.h"
 
 #define KEY_WIDTH 22
@@ -331,6 +332,27 @@ print_lcores(void)
 	putchar('\n');
 }
 
+static void
+list_listeners(struct worker *worker __rte_unused, void *stream)
+{
+	listener_list(stream, "# listening: ");
+}
+
+/* By way of memory, because an lcore must not wait for the terminal. */
+static void
+print_listeners(void)
+{
+	char *text = NULL;
+	size_t size;
+	FILE *stream = app_need(open_memstream(&text, &size));
+
+	worker_call(&engine.workers[0], list_listeners, stream);
+	fclose(stream);
+	for (char *rest = app_need(text); *rest != '\0'; putchar('\n'))
+		print_plain(strsep(&rest, "\n"));
+	free(text);
+}
+
 /* The forwarding settings are comments, so that the whole can serve as a weir.conf. */
 int
 show_config(bool with_options)
@@ -345,6 +367,7 @@ show_config(bool with_options)
 	print_lcores();
 	printf("# listeners: %u, channels: %u\n", observe(engine.listeners),
 	       observe(engine.streams));
+	print_listeners();
 	if (control_onward()[0] != '\0') {
 		printf("# onward: ");
 		print_plain(control_onward());

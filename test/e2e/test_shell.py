@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """weir-testpmd's shell: editing, errors, command files and ways of leaving."""
 
+import os
 import re
 import signal
 import subprocess
@@ -8,7 +9,7 @@ import termios
 
 import pytest
 
-from lab import URI, until
+from lab import TIMEOUT, URI, until
 from shell import LIGHT, LINE_TAKEN, PROMPT, Shell, blocks
 
 UP = "\x1b[A"
@@ -125,8 +126,9 @@ def test_a_second_signal_restores_a_blocked_terminal(lab):
     lambda shell: shell.type(CTRL_D),
     lambda shell: shell.type(CTRL_C),
     lambda shell: shell.type("half a li").process.send(signal.SIGTERM),
+    lambda shell: shell.process.send(signal.SIGHUP),
     lambda shell: (shell.type("sleep 1000s\r").sees(LINE_TAKEN), shell.type(CTRL_C)),
-], ids=["ctrl-d", "ctrl-c", "sigterm", "ctrl-c in a command"])
+], ids=["ctrl-d", "ctrl-c", "sigterm", "sighup", "ctrl-c in a command"])
 def test_each_way_of_leaving_closes_cleanly(lab, leave):
     peer = lab.testpmd_client(*TXONLY, "-o", "connect_timeout=60s")
     shell = Shell(lab, "--listen", URI)
@@ -134,6 +136,34 @@ def test_each_way_of_leaving_closes_cleanly(lab, leave):
     leave(shell)
     shell.exits(0).sees(f"rx_messages={peer.exits(0).counts()['tx_messages']} ")
     assert lab.sockets() == []
+
+
+def test_a_terminal_that_hangs_up_closes_cleanly(lab):
+    peer = lab.testpmd_client(*TXONLY, "-o", "connect_timeout=60s")
+    shell = Shell(lab, "--listen", URI)
+    peer.says("connected")
+    with open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), shell.screen.fileno())
+    peer.exits(0)
+    assert shell.process.popen.wait(TIMEOUT) >= 0
+
+
+def test_it_names_its_listeners_and_says_what_a_close_waits_for(lab):
+    reader = Shell(lab, "--listen", URI)
+    assert f"# listening: {URI}" in reader.run("show config fwd")
+    writer = Shell(lab, "--connect", URI, "--forward-mode", "txonly", "--auto-start")
+    until(lambda: writer.show("chan credits all")[1]["tx_queued"], "a full window")
+    assert "once its peer has read" in writer.run("close 1")
+    writer.run("clear fwd stats all")
+    assert writer.forwarded()["tx_messages"] == 0
+    reader.run("start")
+    writer.quit()
+    reader.quit()
+
+
+def test_txpkts_that_cannot_fit_is_refused_before_connecting(lab):
+    refused = lab.testpmd_client(*TXONLY, "--txpkts", "4M", "-o", "send_memory=1M").exits(2)
+    assert "--txpkts" in refused.err and "send_memory" in refused.err
 
 
 @pytest.mark.full
