@@ -345,30 +345,12 @@ CHAN_TEST(memory, received_messages_may_be_freed_on_another_thread)
 
 #define HELD_MAX 256
 
-/* Keeps the channel busy and every message that arrives, until no more come. */
-static uint32_t
-hold_all(struct link link, struct rte_mbuf **held)
-{
-	uint32_t count = 0;
-	uint16_t got;
-
-	do {
-		offer_until_blocked(link.a);
-		settle();
-		got = weir_rx_burst(link.b->chan, held + count, HELD_MAX - count);
-		for (uint16_t i = 0; i < got; i++)
-			check_received(link.b, held[count++]);
-	} while (got != 0);
-	CHECK(count < HELD_MAX);
-	return count;
-}
-
 CHAN_TEST(memory, holding_every_buffer_is_back_pressure_and_keepalives_still_flow)
 {
 	struct link link =
 		link_open(FIXED_WINDOW(16) ",memory=128K,max_message=4K,keepalive_timeout=40ms");
 	struct rte_mbuf *held[HELD_MAX];
-	uint32_t count = hold_all(link, held);
+	uint32_t count = hold_all(link, held, RTE_DIM(held));
 
 	CHECK_GE(count, 64 - CONTROL_RESERVE);
 	CHECK_EQ(probe_get(link.a, "tx_credit"), 0);

@@ -102,18 +102,10 @@ expect_holding_to_stall(const char *options, enum cause at_sender)
 {
 	struct link link = link_open(options);
 	struct rte_mbuf *held[HELD_MAX];
-	uint32_t count = 0;
-	uint16_t got;
+	uint32_t count;
 
 	set_lengths(link.a, 16, 16);
-	do {
-		offer_until_blocked(link.a);
-		settle();
-		got = weir_rx_burst(link.b->chan, held + count, HELD_MAX - count);
-		for (uint16_t i = 0; i < got; i++)
-			check_received(link.b, held[count++]);
-	} while (got != 0);
-	CHECK(count < HELD_MAX);
+	count = hold_all(link, held, RTE_DIM(held));
 	expect_stalls(link, at_sender, RX_BUFFERS);
 	rte_pktmbuf_free_bulk(held, count);
 	take_all(link.b);

@@ -239,3 +239,20 @@ app_pool_create(const char *name, uint32_t count, uint32_t payload)
 	CHECK(pool != NULL);
 	return pool;
 }
+
+uint32_t
+hold_all(struct link link, struct rte_mbuf **held, uint32_t max)
+{
+	uint32_t count = 0;
+	uint16_t got;
+
+	do {
+		offer_until_blocked(link.a);
+		settle();
+		got = weir_rx_burst(link.b->chan, held + count, max - count);
+		for (uint16_t i = 0; i < got; i++)
+			check_received(link.b, held[count++]);
+	} while (got != 0);
+	CHECK(count < max);
+	return count;
+}

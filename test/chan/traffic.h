@@ -28,6 +28,9 @@ void take_all(struct probe *probe); /* That the peer has sent. */
 void transfer(struct probe *from, uint32_t count);
 void exchange(struct link link, uint32_t count); /* Each way, at once. */
 
+/* "b" keeps all that "a" can send until no more comes, which must be under "max". */
+uint32_t hold_all(struct link link, struct rte_mbuf **held, uint32_t max);
+
 /* One turn towards "goal" messages sent and received. Returns whether that is reached. */
 bool pump(struct probe *from, uint32_t goal);
 
