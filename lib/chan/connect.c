@@ -351,7 +351,8 @@ weir_connect(struct weir_poller *poller, const char *uri, const char *options, v
 	struct weir_port *port;
 	struct weir_chan *chan;
 
-	if (driver == NULL || weir_conf_apply(&conf, WEIR_SCOPE_CHANNEL, options) < 0)
+	if (driver == NULL ||
+	    weir_conf_apply(&conf, WEIR_SCOPE_CONNECTION | WEIR_SCOPE_CHANNEL, options) < 0)
 		return NULL;
 	port = chan_ways_open(&ways, poller, uri, conf.fallback);
 	chan = port == NULL ? NULL : chan_alloc(&conf, uri, context);

@@ -165,7 +165,7 @@ weir_accept(struct weir_chan *chan, struct weir_poller *poller, const char *opti
 	conf.frame_size = poller->home->conf.frame_size;
 	conf.rx_align = poller->home->conf.rx_align;
 	conf.memory = conf.send_memory = conf.bounce_memory = UINT64_MAX;
-	if (weir_conf_apply(&conf, WEIR_SCOPE_CHANNEL, options) < 0)
+	if (weir_conf_apply(&conf, WEIR_SCOPE_CONNECTION | WEIR_SCOPE_CHANNEL, options) < 0)
 		return -rte_errno;
 	port = port_like(poller, chan->handle.port);
 	if (port == NULL)
@@ -310,7 +310,8 @@ weir_listen(struct weir_poller *poller, const char *uri, const char *options, vo
 	struct weir_listener *listener;
 
 	if (weir_address_check(uri) < 0 || weir_poller_check_home(poller) < 0 ||
-	    weir_conf_apply(&conf, WEIR_SCOPE_LISTENER | WEIR_SCOPE_CHANNEL, options) < 0)
+	    weir_conf_apply(&conf, WEIR_SCOPE_LISTENER | WEIR_SCOPE_CONNECTION | WEIR_SCOPE_CHANNEL,
+			    options) < 0)
 		return NULL;
 	listener = malloc(sizeof(*listener));
 	if (listener == NULL)

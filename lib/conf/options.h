@@ -12,9 +12,13 @@
 #define WEIR_WINDOW_MIN 2
 #define WEIR_WINDOW_MAX 4096
 #define WEIR_INLINE_MAX 512
+#define WEIR_RING_MIN 256
+#define WEIR_RING_MAX (256 << 20)
+#define WEIR_RECV_QUEUE_MIN 10
 
 enum { WEIR_ACCEPT_AUTO, WEIR_ACCEPT_MANUAL };
 enum { WEIR_IDLE_POLL, WEIR_IDLE_SLEEP };
+enum { WEIR_CONFIRM_ARRIVAL, WEIR_CONFIRM_READ };
 
 /* Each field is described in options.c. */
 struct weir_conf {
@@ -38,20 +42,28 @@ struct weir_conf {
 	char allow_group[WEIR_TEXT_SIZE];
 
 	char name[WEIR_TEXT_SIZE];
+	uint64_t send_queue;
+	uint64_t signal_interval;
+	uint64_t inline_max;
+	uint64_t fallback;
+	uint64_t connect_timeout;
+	uint64_t keepalive_timeout;
+	uint64_t linger;
+
 	char greeting[WEIR_TEXT_SIZE];
 	uint64_t max_message;
 	uint64_t window_min;
 	uint64_t window_max;
 	uint64_t window_idle;
-	uint64_t send_queue;
-	uint64_t signal_interval;
-	uint64_t inline_max;
 	uint64_t tx_queue;
 	uint64_t rx_header;
-	uint64_t fallback;
-	uint64_t connect_timeout;
-	uint64_t keepalive_timeout;
-	uint64_t linger;
+
+	uint64_t rx_ring;
+	uint64_t tx_ring;
+	uint64_t recv_queue;
+	uint64_t segment_size;
+	uint64_t map_size;
+	uint64_t confirm;
 };
 
 extern const struct weir_option_table weir_conf_table;

@@ -26,9 +26,11 @@ enum weir_option_type {
 /* What an option belongs to. A call accepts a mask of these. */
 #define WEIR_SCOPE_POLLER (1u << 0)
 #define WEIR_SCOPE_LISTENER (1u << 1)
-#define WEIR_SCOPE_CHANNEL (1u << 2)
-#define WEIR_SCOPE_DEVICE (1u << 3)
-#define WEIR_SCOPES_LIBRARY (WEIR_SCOPE_POLLER | WEIR_SCOPE_LISTENER | WEIR_SCOPE_CHANNEL)
+#define WEIR_SCOPE_CONNECTION (1u << 2) /* Channels and streams alike. */
+#define WEIR_SCOPE_CHANNEL (1u << 3)
+#define WEIR_SCOPE_STREAM (1u << 4)
+#define WEIR_SCOPE_DEVICE (1u << 5)
+#define WEIR_SCOPES_LIBRARY (WEIR_SCOPE_DEVICE - 1)
 
 struct weir_option {
 	const char *name;

@@ -5,7 +5,8 @@
 
 /**
  * @file
- * Weir: lossless, credit-controlled message channels between polling lcores.
+ * Weir: lossless, credit-controlled message channels and byte streams between
+ * polling lcores.
  *
  * Errors. A call that returns int gives 0 or more, or -errno. One that returns
  * a pointer gives NULL and sets rte_errno. Either way weir_last_error() has a
@@ -18,7 +19,7 @@
  * and as idle=sleep asks.
  *
  * Fork. In a child forked after weir_eal_init() or weir_poller_create(), calls on
- * pollers, listeners and channels fail with ECHILD, or do nothing.
+ * pollers, listeners, channels and streams fail with ECHILD, or do nothing.
  *
  * Options are strings of the form "key=value,key=value", or NULL. Sizes take K,
  * M and G, times take us, ms and s, and the last value given for a key holds.
@@ -38,6 +39,7 @@ struct rte_mempool;
 struct weir_chan;
 struct weir_listener;
 struct weir_poller;
+struct weir_stream;
 
 /** The library's version, such as "0.1.0". Any thread. */
 const char *weir_version(void);
@@ -232,13 +234,18 @@ enum weir_event_type {
 	WEIR_EVENT_LISTENER_FAILED,
 };
 
+/** Which handle an event carries. */
+enum weir_kind { WEIR_KIND_CHAN, WEIR_KIND_STREAM, WEIR_KIND_LISTENER };
+
 /** Later releases may add event types; ignore those that you do not know. */
 struct weir_event {
-	uint32_t type;	/**< An enum weir_event_type. */
+	uint16_t type;	/**< An enum weir_event_type. */
+	uint16_t kind;	/**< An enum weir_kind. */
 	int32_t status; /**< 0 or -errno. */
 	union {
 		struct weir_chan *chan;
-		struct weir_listener *listener; /**< For WEIR_EVENT_LISTENER_FAILED. */
+		struct weir_stream *stream;
+		struct weir_listener *listener;
 	};
 	void *context;	 /**< The application's pointer for that handle. */
 	uint64_t cookie; /**< Zero, unless the event's type says otherwise. */
@@ -394,6 +401,8 @@ int weir_chan_get(const struct weir_chan *chan, const char *key, char *text, siz
 /** The same for keys that are numbers. RX thread. 0 or -ENOENT. */
 int weir_chan_get_u64(const struct weir_chan *chan, const char *key, uint64_t *value);
 
+#include "weir_stream.h"
+
 /* Options and counters. Any thread; none of these needs EAL. */
 
 enum weir_key_kind {
@@ -406,7 +415,7 @@ enum weir_key_kind {
 /** The description of an option, counter or property. */
 struct weir_key_info {
 	const char *name;
-	const char *scope; /**< "poller", "channel", "listener", "device" or a driver's name. */
+	const char *scope; /**< Such as "poller", "channel" or a driver's name. */
 	const char *help;
 	const char *fallback; /**< An option's default; NULL for other keys. */
 	char allowed[96];     /**< An option's range, in words. */
