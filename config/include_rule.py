@@ -11,7 +11,7 @@ from pathlib import Path
 
 ANYWHERE = {"lib/include", "lib/base", "lib/conf"}
 DEVICES = {"lib/dev", "lib/mem"}
-CHANNELS = ANYWHERE | DEVICES | {"lib/poller", "lib/credit", "lib/telemetry"}
+POLLERS = ANYWHERE | DEVICES | {"lib/poller", "lib/credit", "lib/telemetry"}
 
 # What each part of the tree may include besides its own headers.
 MAY_INCLUDE: dict[str, set[str]] = {
@@ -22,8 +22,10 @@ MAY_INCLUDE: dict[str, set[str]] = {
     "lib/telemetry": ANYWHERE,
     "lib/dev": ANYWHERE,
     "lib/mem": ANYWHERE | DEVICES,
-    "lib/poller": CHANNELS,
-    "lib/chan": CHANNELS,
+    "lib/poller": POLLERS,
+    "lib/conn": POLLERS,
+    "lib/chan": POLLERS | {"lib/conn"},
+    "lib/stream": POLLERS | {"lib/conn"},
     "drivers": ANYWHERE | DEVICES | {"drivers/common"},
     "apps": {"lib/include", "apps/common"},
 }

@@ -1,29 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* A channel's place on its poller: its memory, its share of the resources, and its turns. */
+/* A channel's part in its life cycle, and the public calls that lead there. */
 
 #include "chan/chan.h"
-
-#include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
-
-static void
-chan_on_dev_removed(struct weir_handle *handle, const struct weir_port *port)
-{
-	struct weir_chan *chan = container_of(handle, struct weir_chan, handle);
-
-	if (handle->port == port && chan->state != CHAN_REQUESTED)
-		chan_fail(chan, ENODEV, "%s", port->removal_reason);
-}
-
-static void
-chan_on_release(struct weir_handle *handle)
-{
-	weir_release(container_of(handle, struct weir_chan, handle));
-}
-
-static const struct weir_handle_ops chan_handle_ops = {chan_on_dev_removed, chan_on_release};
 
 static void
 chan_take_signals(struct weir_chan *chan)
@@ -37,16 +16,16 @@ chan_take_signals(struct weir_chan *chan)
 	if (!(signals & CHAN_RX_TX_DONE))
 		return;
 	if (failure->error != 0)
-		chan_fail(chan, failure->error, "%s", failure->reason);
+		conn_fail(&chan->conn, failure->error, "%s", failure->reason);
 	else
-		chan_fail_on_status(chan, failure->status, "");
+		conn_fail_on_status(&chan->conn, failure->status, "");
 }
 
 /* The TX thread hears of the channel a turn after this one, so with its context set. */
 static void
 chan_announce(struct weir_chan *chan)
 {
-	if (weir_source_is_pending(&chan->source, WEIR_EVENT_CONNECTED)) {
+	if (weir_source_is_pending(&chan->conn.source, WEIR_EVENT_CONNECTED)) {
 		weir_stage_schedule(&chan->rx.stage);
 		return;
 	}
@@ -61,145 +40,204 @@ chan_work(struct weir_stage *stage)
 
 	if (unlikely(stage->signals != 0))
 		chan_take_signals(chan);
-	if (likely(chan->state == CHAN_OPEN)) {
+	if (likely(chan->conn.state == CONN_OPEN)) {
 		chan_rx_refill(&chan->rx);
-		if (unlikely(chan->announcing) && chan->state == CHAN_OPEN)
+		if (unlikely(chan->announcing) && chan->conn.state == CONN_OPEN)
 			chan_announce(chan);
-	} else if (chan->state >= CHAN_ENDING) {
-		chan_teardown(chan);
+	} else if (chan->conn.state >= CONN_ENDING) {
+		conn_teardown(&chan->conn);
 	}
 }
 
-struct weir_chan *
-chan_alloc(const struct weir_conf *conf, const char *uri, void *context)
+static void
+chan_init(struct weir_conn *conn)
 {
-	struct weir_chan *chan = aligned_alloc(RTE_CACHE_LINE_SIZE, sizeof(*chan));
+	struct weir_chan *chan = chan_of_conn(conn);
+	enum wire_code code;
 
-	if (chan == NULL)
-		return weir_fail_no_memory();
-	memset(chan, 0, sizeof(*chan));
-	chan->conf = *conf;
-	chan->context = context;
-	chan->source = (struct weir_source){.handle = chan, .context = &chan->context};
-	chan->tx.own_source = chan->source;
-	chan->handle.ops = &chan_handle_ops;
-	chan->watcher.on_event = chan_on_dev_event;
+	chan->rx.stage = (struct weir_stage){chan_rx_complete, chan_work, .kind = WEIR_STAGE_RX};
+	chan->tx.stage = (struct weir_stage){chan_tx_complete, chan_tx_work, .kind = WEIR_STAGE_TX};
+	conn->stage = &chan->rx.stage;
+	conn->tx_stage = &chan->tx.stage;
+	chan->tx.own_source = conn->source;
 	chan->rx.news = credit_news_start();
 	chan->shared.news = chan->rx.news.word;
-	chan_meter_init(chan);
-	snprintf(chan->uri, sizeof(chan->uri), "%s", uri);
-	return chan;
-}
-
-void
-chan_bind(struct weir_chan *chan, struct weir_port *port)
-{
-	chan->poller = port->poller;
-	chan->handle.port = port;
-	chan->rx.stage = (struct weir_stage){
-		.complete = chan_rx_complete,
-		.work = chan_work,
-		.poller = port->poller,
-		.kind = WEIR_STAGE_RX,
-	};
-	chan->tx.stage = (struct weir_stage){
-		.complete = chan_tx_complete,
-		.work = chan_tx_work,
-		.poller = port->poller->tx_poller,
-		.kind = WEIR_STAGE_TX,
-	};
+	if (!conn->is_connector)
+		wire_private_decode(&conn->peer_private, &code, conn->conf.greeting,
+				    sizeof(conn->conf.greeting));
 }
 
 static int
-chan_find_room(struct weir_chan *chan, uint32_t frames, uint32_t entries)
+chan_admit(struct weir_conn *conn, struct weir_qp_conf *queues)
 {
-	struct weir_poller *poller = chan->poller;
-	const struct weir_port *port = chan->handle.port;
-	uint32_t cq_depth = RTE_MIN(port->recv_cq->depth, port->send_cq->depth);
+	uint32_t frames = RTE_MIN(conn->conf.window_min + CREDIT_CONTROL_RESERVE,
+				  (uint64_t)conn->handle.port->dev->caps.max_recv_depth);
 
-	if (poller->channels == poller->conf.max_channels)
-		return weir_fail(ENOBUFS, "max_channels=%u is reached", poller->channels);
-	if (entries > cq_depth - port->cq_promised)
-		return weir_fail(ENOBUFS,
-				 "the completion queue is full (%u entries); "
-				 "lower send_queue or window_max",
-				 cq_depth);
-	if (!budget_admit(&poller->budget, frames))
+	queues->recv_depth = conn->conf.window_max + CREDIT_CONTROL_RESERVE;
+	queues->max_sges = CHAN_SGES_MAX;
+	if (!budget_admit(&conn->poller->budget, frames))
 		return weir_fail(ENOBUFS,
 				 "memory has no room for %u more frames; "
 				 "raise it, or lower window_min or max_message",
 				 frames);
+	chan_of_conn(conn)->admitted_frames = frames;
 	return 0;
 }
 
-int
-chan_admit(struct weir_chan *chan)
+static void
+chan_dismiss(struct weir_conn *conn)
 {
-	struct weir_port *port = chan->handle.port;
-	const struct weir_caps *caps = &port->dev->caps;
-	const struct weir_conf *conf = &chan->conf;
-	uint32_t recv_depth =
-		RTE_MIN(conf->window_max + CREDIT_CONTROL_RESERVE, (uint64_t)caps->max_recv_depth);
-	uint32_t frames = RTE_MIN(conf->window_min + CREDIT_CONTROL_RESERVE, (uint64_t)recv_depth);
-	/* In a flush every request completes, signalled or not. */
-	uint32_t entries = RTE_MIN(conf->send_queue, (uint64_t)caps->max_send_depth) + recv_depth;
+	budget_dismiss(&conn->poller->budget, chan_of_conn(conn)->admitted_frames);
+	chan_rx_serve_waiters(conn->poller);
+}
 
-	if (chan_find_room(chan, frames, entries) < 0) {
-		weir_count(chan->poller->counters.channels_refused, 1);
-		return -ENOBUFS;
-	}
-	weir_count(chan->poller->channels, 1);
-	port->cq_promised += entries;
-	chan->admitted_frames = frames;
-	chan->admitted_entries = entries;
-	weir_stage_attach(&chan->rx.stage);
+static void
+chan_free(struct weir_conn *conn)
+{
+	chan_tx_free(&chan_of_conn(conn)->tx);
+	chan_rx_free(&chan_of_conn(conn)->rx);
+}
+
+static int
+chan_equip(struct weir_conn *conn, uint32_t send_depth, uint32_t recv_depth)
+{
+	struct weir_chan *chan = chan_of_conn(conn);
+	bool has_tx;
+
+	if (send_depth <= SENDQ_CONTROL_SLOTS ||
+	    recv_depth < WEIR_WINDOW_MIN + CREDIT_CONTROL_RESERVE)
+		return weir_fail(EIO,
+				 "the device grants queues of %u sends and %u receives; "
+				 "a channel needs %u and %u",
+				 send_depth, recv_depth, SENDQ_CONTROL_SLOTS + 1,
+				 WEIR_WINDOW_MIN + CREDIT_CONTROL_RESERVE);
+	chan_free(conn); /* An earlier attempt's. */
+	has_tx = chan_tx_alloc(&chan->tx, send_depth);
+	if (!chan_rx_alloc(&chan->rx, recv_depth) || !has_tx)
+		return weir_fail(ENOMEM, "out of memory");
 	return 0;
 }
 
-void
-chan_dismiss(struct weir_chan *chan)
+static bool
+chan_stop(struct weir_conn *conn)
 {
-	if (chan->rx.stage.tag != 0) {
-		weir_count(chan->poller->channels, -1);
-		chan->handle.port->cq_promised -= chan->admitted_entries;
-		budget_dismiss(&chan->poller->budget, chan->admitted_frames);
-		chan_rx_serve_waiters(chan->poller);
-	}
-	weir_stage_detach(&chan->rx.stage);
+	struct weir_chan *chan = chan_of_conn(conn);
+
+	chan_rx_stop(&chan->rx);
+	if (chan->tx_started)
+		weir_stage_signal(&chan->rx.stage, &chan->tx.stage, CHAN_TX_STOP);
+	return true;
 }
 
-void
-chan_job_submit(struct weir_chan *chan, void (*job)(struct weir_mail *mail))
+static bool
+chan_drain(struct weir_conn *conn, bool overdue)
 {
-	RTE_ASSERT(!chan->job_out);
-	chan->job_out = true;
-	weir_control_submit(chan->handle.port->driver, &chan->job, job);
+	struct weir_chan *chan = chan_of_conn(conn);
+
+	if ((chan->tx_started && !chan->tx_drained) || (chan_rx_posted(&chan->rx) > 0 && !overdue))
+		return false;
+	chan->rx.deaf = true;
+	return true;
 }
 
-void
-chan_job_return(struct weir_chan *chan, void (*done)(struct weir_mail *mail))
+static bool
+chan_detach(struct weir_conn *conn)
 {
-	weir_poller_post(chan->poller, &chan->job, done);
+	struct weir_chan *chan = chan_of_conn(conn);
+
+	if (chan->tx_started && !chan->tx_told_to_detach)
+		weir_stage_signal(&chan->rx.stage, &chan->tx.stage, CHAN_TX_DETACH);
+	chan->tx_told_to_detach = true;
+	return !chan->tx_started || chan->tx_detached;
+}
+
+static void
+chan_rewind(struct weir_conn *conn)
+{
+	chan_rx_finish(&chan_of_conn(conn)->rx);
+	chan_rx_rewind(&chan_of_conn(conn)->rx);
+}
+
+static bool
+chan_finish(struct weir_conn *conn)
+{
+	struct weir_chan *chan = chan_of_conn(conn);
+
+	chan_rx_finish(&chan->rx);
+	conn->source.length = chan->tx.discarded;
+	return chan->rx.peer_closed && chan->tx.close_acked;
+}
+
+static void
+chan_discard(struct weir_conn *conn)
+{
+	chan_rx_discard(&chan_of_conn(conn)->rx);
+}
+
+static const struct conn_ops chan_ops = {
+	.kind = WEIR_KIND_CHAN,
+	.noun = "channel",
+	.scope = WEIR_SCOPE_CHANNEL,
+	.splits = true,
+	.size = sizeof(struct weir_chan),
+	.offset = offsetof(struct weir_chan, conn),
+	.screen = chan_screen,
+	.init = chan_init,
+	.admit = chan_admit,
+	.dismiss = chan_dismiss,
+	.equip = chan_equip,
+	.prepare = chan_prepare,
+	.established = chan_on_established,
+	.stop = chan_stop,
+	.drain = chan_drain,
+	.detach = chan_detach,
+	.rewind = chan_rewind,
+	.finish = chan_finish,
+	.discard = chan_discard,
+	.free = chan_free,
+	.describe = chan_describe,
+	.measure = chan_measure,
+};
+
+struct weir_listener *
+weir_listen(struct weir_poller *poller, const char *uri, const char *options, void *context)
+{
+	return conn_listen(&chan_ops, poller, uri, options, context);
 }
 
 struct weir_chan *
-chan_job_done(struct weir_mail *mail)
+weir_connect(struct weir_poller *poller, const char *uri, const char *options, void *context)
 {
-	struct weir_chan *chan = container_of(mail, struct weir_chan, job);
+	return conn_handle(conn_connect(&chan_ops, poller, uri, options, context));
+}
 
-	chan->job_out = false;
-	weir_stage_schedule(&chan->rx.stage);
-	return chan;
+int
+weir_accept(struct weir_chan *chan, struct weir_poller *poller, const char *options, void *context)
+{
+	return conn_accept(&chan->conn, poller, options, context);
+}
+
+int
+weir_reject(struct weir_chan *chan, const char *reason)
+{
+	return conn_reject(&chan->conn, reason);
 }
 
 void
-chan_job_resume(struct weir_mail *mail)
+weir_abort(struct weir_chan *chan)
 {
-	chan_job_done(mail);
+	conn_abort(&chan->conn);
+}
+
+void
+weir_release(struct weir_chan *chan)
+{
+	if (chan != NULL)
+		conn_release(&chan->conn);
 }
 
 void
 weir_chan_set_context(struct weir_chan *chan, void *context)
 {
-	__atomic_store_n(&chan->context, context, __ATOMIC_RELAXED);
+	conn_set_context(&chan->conn, context);
 }

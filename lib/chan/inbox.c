@@ -239,9 +239,9 @@ rx_short_reason(const struct weir_chan *chan)
 {
 	if (chan->rx.unpack_starved)
 		return ENOBUFS;
-	if (likely(chan->state != CHAN_CLOSED))
+	if (likely(chan->conn.state != CONN_CLOSED))
 		return EAGAIN;
-	return chan->status == 0 ? EPIPE : ECONNRESET;
+	return chan->conn.status == 0 ? EPIPE : ECONNRESET;
 }
 
 static void
@@ -293,7 +293,7 @@ weir_rx_burst(struct weir_chan *chan, struct rte_mbuf **mbufs, uint16_t count)
 	if (credits > 0) {
 		rx_return_credits(rx, credits);
 		if (rx->inbox_tail == rx->inbox_head)
-			weir_source_clear(&chan->poller->sources, &chan->source,
+			weir_source_clear(&chan->conn.poller->sources, &chan->conn.source,
 					  WEIR_EVENT_BIT(WEIR_EVENT_READABLE));
 	}
 	rx_note_burst(rx, got, bytes, got < count && rx->inbox_tail != rx->inbox_head);

@@ -22,7 +22,7 @@ chan_rx_alloc(struct chan_rx *rx, uint32_t depth)
 
 	rx->mask = size - 1;
 	rx->window_max = depth - CREDIT_CONTROL_RESERVE;
-	rx->window_min = RTE_MIN(chan_of_rx(rx)->conf.window_min, (uint64_t)rx->window_max);
+	rx->window_min = RTE_MIN(chan_of_rx(rx)->conn.conf.window_min, (uint64_t)rx->window_max);
 	rx->posted = calloc(size, sizeof(struct rte_mbuf *));
 	rx->inbox = calloc(size, sizeof(*rx->inbox));
 	return rx->posted != NULL && rx->inbox != NULL;
@@ -40,8 +40,8 @@ static bool
 rx_post(struct chan_rx *rx, struct rte_mbuf **buffers, uint16_t count)
 {
 	struct weir_chan *chan = chan_of_rx(rx);
-	const struct weir_conf *conf = &chan->poller->conf;
-	const struct weir_keys *keys = &chan->handle.port->own_keys;
+	const struct weir_conf *conf = &chan->conn.poller->conf;
+	const struct weir_keys *keys = &chan->conn.handle.port->own_keys;
 	uint32_t room = conf->frame_size + WEIR_TRAILER_MAX;
 	uintptr_t misalignment = conf->rx_align == 0 ? 0 : conf->rx_align - 1;
 	struct weir_recv_wr wrs[REFILL_BURST];
@@ -58,12 +58,12 @@ rx_post(struct chan_rx *rx, struct rte_mbuf **buffers, uint16_t count)
 		weir_keys_find(keys, &wrs[i].sge);
 		rx->posted[(rx->posted_head + i) & rx->mask] = buffer;
 	}
-	posted = chan->qp->post_recv(chan->qp, wrs, count);
+	posted = chan->conn.qp->post_recv(chan->conn.qp, wrs, count);
 	rx->posted_head += posted;
 	weir_count(rx->counters.rx_doorbells, 1);
 	if (likely(posted == count))
 		return true;
-	chan_fail(chan, EIO, "the device refused a receive: %s", rte_strerror(rte_errno));
+	conn_fail(&chan->conn, EIO, "the device refused a receive: %s", rte_strerror(rte_errno));
 	rte_pktmbuf_free_bulk(buffers + posted, count - posted);
 	return false;
 }
@@ -103,7 +103,7 @@ rx_publish_across(struct weir_chan *chan)
 	struct chan_shared *shared = &chan->shared;
 
 	__atomic_store_n(&shared->news, chan->rx.news.word, __ATOMIC_SEQ_CST);
-	if (chan->state != CHAN_OPEN ||
+	if (chan->conn.state != CONN_OPEN ||
 	    shared->wakes_sent != __atomic_load_n(&shared->wakes_seen, __ATOMIC_SEQ_CST))
 		return;
 	shared->wakes_sent++;
@@ -120,11 +120,11 @@ rx_publish(struct chan_rx *rx)
 		return;
 	}
 	__atomic_store_n(&chan->shared.news, rx->news.word, __ATOMIC_RELEASE);
-	if (chan_tx_has_work(&chan->tx, rx->news) && chan->state == CHAN_OPEN)
+	if (chan_tx_has_work(&chan->tx, rx->news) && chan->conn.state == CONN_OPEN)
 		weir_stage_schedule(&chan->tx.stage);
 }
 
-bool
+void
 chan_rx_start(struct chan_rx *rx)
 {
 	struct weir_chan *chan = chan_of_rx(rx);
@@ -132,19 +132,18 @@ chan_rx_start(struct chan_rx *rx)
 
 	rx->window = rx->window_min;
 	if (posted < CREDIT_CONTROL_RESERVE)
-		chan_fail(chan, ENOBUFS, "the receive pool is empty; free received mbufs");
-	if (chan->state != CHAN_CONNECTING)
-		return false;
+		conn_fail(&chan->conn, ENOBUFS, "the receive pool is empty; free received mbufs");
+	if (chan->conn.state != CONN_CONNECTING)
+		return;
 	rx->news.limit += posted - CREDIT_CONTROL_RESERVE;
 	rx_publish(rx);
-	return true;
 }
 
 void
 chan_rx_note_stall(struct chan_rx *rx)
 {
 	rx->backlogged &= 2 * rx->held > rx->window;
-	if (likely(chan_of_rx(rx)->state == CHAN_OPEN))
+	if (likely(chan_of_rx(rx)->conn.state == CONN_OPEN))
 		weir_stall_set(&rx->stall, chan_rx_stall_cause(rx));
 }
 
@@ -200,7 +199,7 @@ rx_take_control(struct chan_rx *rx, enum wire_type type, struct rte_mbuf *frame)
 	}
 	weir_count(rx->counters.rx_control_frames, 1);
 	/* Reposted in place, so that an empty pool cannot stop control frames. */
-	if (chan_of_rx(rx)->state >= CHAN_ENDING)
+	if (chan_of_rx(rx)->conn.state >= CONN_ENDING)
 		rte_pktmbuf_free(frame);
 	else if (rx_post(rx, &frame, 1))
 		rx->news.control_seen++;
@@ -279,12 +278,10 @@ rx_drop_frame(struct chan_rx *rx, const struct weir_wc *wc, struct rte_mbuf *fra
 	rte_pktmbuf_free(frame);
 	/* What follows a frame that was lost must not be delivered. */
 	rx->deaf = true;
-	if (violation != NULL) {
-		chan->spoiled = true;
-		chan_fail(chan, EPROTO, "the peer broke the protocol: it sent %s", violation);
-	} else if (wc->status != WEIR_STATUS_OK) {
-		chan_fail_on_status(chan, wc->status, "");
-	}
+	if (violation != NULL)
+		conn_fail_on_violation(&chan->conn, violation);
+	else if (wc->status != WEIR_STATUS_OK)
+		conn_fail_on_status(&chan->conn, wc->status, "");
 }
 
 void
@@ -312,9 +309,9 @@ chan_rx_complete(struct weir_stage *stage, const struct weir_wc *wcs, uint16_t c
 		stage->poller->pace.moved_data = true;
 	rx_check_stall(rx);
 	if (rx->inbox_head != rx->inbox_tail)
-		weir_source_raise_level(&stage->poller->sources, &chan->source,
+		weir_source_raise_level(&stage->poller->sources, &chan->conn.source,
 					WEIR_EVENT_READABLE);
-	if (unlikely(chan->state != CHAN_OPEN))
+	if (unlikely(chan->conn.state != CONN_OPEN))
 		weir_stage_schedule(stage);
 	else if (unlikely(rx->peer_closed != was_closed))
 		weir_stage_signal(stage, &chan->tx.stage, CHAN_TX_PEER_CLOSED);
@@ -330,7 +327,7 @@ rx_check_liveness(struct weir_timer *timer)
 	rx->silent_checks = frames == rx->frames_at_check ? rx->silent_checks + 1 : 0;
 	rx->frames_at_check = frames;
 	if (rx->silent_checks == LIVENESS_CHECKS)
-		chan_fail(chan, ETIMEDOUT,
+		conn_fail(&chan->conn, ETIMEDOUT,
 			  "the peer is lost: it was silent for keepalive_timeout (%u ms)",
 			  chan->keepalive_ms);
 	else
@@ -346,7 +343,7 @@ chan_rx_open(struct chan_rx *rx)
 	rx->terms = wire_terms_of(&chan->peer_hello, &chan->hello);
 	rx->open = true;
 	rx->frames_at_check = UINT64_MAX;
-	if (chan->keepalive_ms != 0 && chan->state != CHAN_ENDING)
+	if (chan->keepalive_ms != 0 && chan->conn.state != CONN_ENDING)
 		rx_check_liveness(&rx->liveness);
 }
 

@@ -93,7 +93,7 @@ bool chan_rx_alloc(struct chan_rx *rx, uint32_t depth);
 void chan_rx_free(struct chan_rx *rx);
 
 /* Posts the control reserve and the first window, or fails the channel. */
-bool chan_rx_start(struct chan_rx *rx);
+void chan_rx_start(struct chan_rx *rx);
 void chan_rx_open(struct chan_rx *rx);
 void chan_rx_complete(struct weir_stage *stage, const struct weir_wc *wcs, uint16_t count);
 void chan_rx_refill(struct chan_rx *rx);

@@ -16,7 +16,7 @@
 bool
 chan_tx_alloc(struct chan_tx *tx, uint32_t depth)
 {
-	const struct weir_conf *conf = &chan_of_tx(tx)->conf;
+	const struct weir_conf *conf = &chan_of_tx(tx)->conn.conf;
 	uint32_t size = rte_align32pow2(depth);
 
 	tx->sendq = sendq_start(depth, conf->signal_interval);
@@ -46,10 +46,10 @@ tx_raise(struct chan_tx *tx, enum weir_event_type type)
 	struct weir_chan *chan = chan_of_tx(tx);
 	struct weir_poller *poller = tx->stage.poller;
 
-	if (poller != chan->poller)
+	if (poller != chan->conn.poller)
 		weir_source_raise(&poller->sources, &tx->own_source, type);
-	else if (!chan->released)
-		weir_source_raise(&poller->sources, &chan->source, type);
+	else if (!chan->conn.released)
+		weir_source_raise(&poller->sources, &chan->conn.source, type);
 }
 
 void
@@ -107,7 +107,7 @@ tx_check_idle(struct weir_timer *timer)
 		tx_add_duty(tx, TX_DUTY_REPORT);
 	tx->frames_at_idle = tx_useful_frames(tx);
 	weir_timer_arm(&tx->stage.poller->wheel, timer,
-		       chan_of_tx(tx)->conf.window_idle / WEIR_NS_PER_MS, tx_check_idle);
+		       chan_of_tx(tx)->conn.conf.window_idle / WEIR_NS_PER_MS, tx_check_idle);
 }
 
 static void
@@ -216,7 +216,7 @@ tx_begin_close(struct chan_tx *tx)
 		return;
 	if (!weir_timer_is_armed(&tx->deadline))
 		weir_timer_arm(&tx->stage.poller->wheel, &tx->deadline,
-			       chan_of_tx(tx)->conf.linger / WEIR_NS_PER_MS, tx_on_linger);
+			       chan_of_tx(tx)->conn.conf.linger / WEIR_NS_PER_MS, tx_on_linger);
 	weir_stage_schedule(&tx->stage);
 }
 
@@ -252,12 +252,12 @@ tx_start(struct chan_tx *tx)
 	const struct weir_chan *chan = chan_of_tx(tx);
 
 	weir_stage_attach(&tx->stage);
-	tx->qp = chan->qp;
-	tx->port = chan->handle.port;
+	tx->qp = chan->conn.qp;
+	tx->port = chan->conn.handle.port;
 	tx->credit = credit_tx_start();
-	tx->max_inline = RTE_MIN((uint64_t)tx->qp->conf.max_inline, chan->conf.inline_max);
+	tx->max_inline = RTE_MIN((uint64_t)tx->qp->conf.max_inline, chan->conn.conf.inline_max);
 	tx->max_sges = RTE_MIN(tx->qp->conf.max_sges, (uint32_t)CHAN_SGES_MAX);
-	tx->bounce_size = chan->poller->conf.frame_size;
+	tx->bounce_size = chan->conn.poller->conf.frame_size;
 	tx->duties |= TX_DUTY_HELLO;
 	tx->phase = TX_STARTED;
 }
@@ -278,7 +278,7 @@ tx_open(struct chan_tx *tx)
 	tx->frames_at_idle = UINT64_MAX;
 	if (chan->keepalive_ms != 0)
 		tx_check_ping(&tx->ping);
-	if (chan->conf.window_idle != 0)
+	if (chan->conn.conf.window_idle != 0)
 		tx_check_idle(&tx->idle);
 	if (tx->duties & TX_DUTY_CLOSE)
 		tx_begin_close(tx);
@@ -294,7 +294,7 @@ tx_stop(struct chan_tx *tx)
 	weir_timer_cancel(&tx->retire);
 	weir_timer_cancel(&tx->ping);
 	weir_timer_cancel(&tx->idle);
-	weir_timer_arm(&tx->stage.poller->wheel, &tx->deadline, CHAN_DRAIN_MS, tx_on_drain_timeout);
+	weir_timer_arm(&tx->stage.poller->wheel, &tx->deadline, CONN_DRAIN_MS, tx_on_drain_timeout);
 }
 
 /* Requests that were carried out unsignalled do not flush; a marker after them does. */
@@ -316,7 +316,7 @@ tx_begin_detach(struct chan_tx *tx)
 	chan_tx_free_slots(tx);
 	chan_tx_drop_queued(tx);
 	tx->phase = TX_DETACHING;
-	if (tx->announced && tx->stage.poller != chan_of_tx(tx)->poller)
+	if (tx->announced && tx->stage.poller != chan_of_tx(tx)->conn.poller)
 		tx_raise(tx, WEIR_EVENT_TX_ENDED);
 }
 

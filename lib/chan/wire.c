@@ -6,9 +6,6 @@
 
 #include <stdio.h>
 
-#include "base/text.h"
-
-#define PRIVATE_HEADER_SIZE 6
 #define EXTENSION_HEADER_SIZE 4
 
 /* Offsets in a hello. This part never changes; later releases add extensions after it. */
@@ -30,31 +27,6 @@ enum {
 	HELLO_HEADER = 42,
 };
 
-struct weir_private
-wire_private_encode(enum wire_code code, const char *text)
-{
-	size_t length = strnlen(text, WIRE_TEXT_MAX);
-	struct weir_private private = {.length = PRIVATE_HEADER_SIZE + length};
-
-	wire_put32(private.data, WIRE_MAGIC);
-	private.data[4] = code;
-	private.data[5] = length;
-	memcpy(private.data + PRIVATE_HEADER_SIZE, text, length);
-	return private;
-}
-
-bool
-wire_private_decode(const struct weir_private *private, enum wire_code *code, char *text,
-		    size_t size)
-{
-	if (private->length < PRIVATE_HEADER_SIZE || wire_get32(private->data) != WIRE_MAGIC ||
-	    private->data[5] > private->length - PRIVATE_HEADER_SIZE)
-		return false;
-	*code = private->data[4];
-	weir_text_copy(text, size, private->data + PRIVATE_HEADER_SIZE, private->data[5]);
-	return true;
-}
-
 void
 wire_hello_encode(const struct wire_hello *hello, uint8_t bytes[WIRE_HELLO_SIZE])
 {
@@ -64,8 +36,7 @@ wire_hello_encode(const struct wire_hello *hello, uint8_t bytes[WIRE_HELLO_SIZE]
 	bytes[HELLO_VERSION_MAX] = hello->version_max;
 	bytes[HELLO_CONTROL_RESERVE] = hello->control_reserve;
 	wire_put32(bytes + HELLO_FEATURES, hello->features);
-	wire_put32(bytes + HELLO_ID, hello->id >> 32);
-	wire_put32(bytes + HELLO_ID + 4, hello->id);
+	wire_put64(bytes + HELLO_ID, hello->id);
 	wire_put32(bytes + HELLO_FRAME_SIZE, hello->frame_size);
 	wire_put32(bytes + HELLO_MAX_MESSAGE, hello->max_message);
 	wire_put32(bytes + HELLO_KEEPALIVE_MS, hello->keepalive_ms);
@@ -98,8 +69,7 @@ wire_hello_decode(struct wire_hello *hello, const uint8_t *bytes, uint32_t lengt
 		.version_max = bytes[HELLO_VERSION_MAX],
 		.control_reserve = bytes[HELLO_CONTROL_RESERVE],
 		.features = wire_get32(bytes + HELLO_FEATURES),
-		.id = (uint64_t)wire_get32(bytes + HELLO_ID) << 32 |
-		      wire_get32(bytes + HELLO_ID + 4),
+		.id = wire_get64(bytes + HELLO_ID),
 		.frame_size = wire_get32(bytes + HELLO_FRAME_SIZE),
 		.max_message = wire_get32(bytes + HELLO_MAX_MESSAGE),
 		.keepalive_ms = wire_get32(bytes + HELLO_KEEPALIVE_MS),

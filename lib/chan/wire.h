@@ -12,10 +12,10 @@
 #include <rte_byteorder.h>
 
 #include "conf/options.h"
+#include "conn/private.h"
 #include "credit/credit.h"
 #include "dev/dev.h"
 
-#define WIRE_MAGIC 0x57454952 /* "WEIR" */
 #define WIRE_VERSION 1
 #define WIRE_FEATURE_IMM (1u << 0)
 
@@ -74,65 +74,12 @@ wire_word_control_seen(uint32_t word)
 	return word >> 16;
 }
 
-static inline uint16_t
-wire_get16(const void *at)
-{
-	rte_be16_t value;
-
-	memcpy(&value, at, sizeof(value));
-	return rte_be_to_cpu_16(value);
-}
-
-static inline uint32_t
-wire_get32(const void *at)
-{
-	rte_be32_t value;
-
-	memcpy(&value, at, sizeof(value));
-	return rte_be_to_cpu_32(value);
-}
-
-static inline void
-wire_put16(void *at, uint16_t number)
-{
-	rte_be16_t value = rte_cpu_to_be_16(number);
-
-	memcpy(at, &value, sizeof(value));
-}
-
-static inline void
-wire_put32(void *at, uint32_t number)
-{
-	rte_be32_t value = rte_cpu_to_be_32(number);
-
-	memcpy(at, &value, sizeof(value));
-}
-
 /* The bytes before the first message of a packed frame. */
 static inline uint32_t
 wire_pack_table_size(uint32_t count)
 {
 	return (1 + count) * sizeof(rte_be16_t);
 }
-
-/* Private data: the magic, a code, a length, and that much text. */
-enum wire_code {
-	WIRE_CODE_NONE,	    /* A request, with its greeting, or an acceptance. */
-	WIRE_CODE_REJECTED, /* By the application. */
-	WIRE_CODE_NO_ROOM,
-	WIRE_CODE_NO_LISTENER,
-	WIRE_CODE_NOT_WEIR,
-	WIRE_CODE_COULD_RDMA, /* A request by the fallback, from one who would rather not. */
-	WIRE_CODE_USE_RDMA,   /* A rejection whose text is the port to ask at by RDMA. */
-};
-
-#define WIRE_TEXT_MAX 48
-
-struct weir_private wire_private_encode(enum wire_code code, const char *text);
-
-/* The text comes out safe to print. Returns false if this is not Weir's. */
-bool wire_private_decode(const struct weir_private *private, enum wire_code *code, char *text,
-			 size_t size);
 
 /* Each end's first frame: what it takes as a receiver. */
 struct wire_hello {

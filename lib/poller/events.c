@@ -26,6 +26,7 @@ source_report(struct weir_source *source, struct weir_event *events, uint16_t ma
 					 weir_source_is_pending(source, WEIR_EVENT_WRITABLE);
 		*event = (struct weir_event){
 			.type = type,
+			.kind = source->kind,
 			.chan = source->handle,
 			.context = __atomic_load_n(source->context, __ATOMIC_RELAXED),
 		};

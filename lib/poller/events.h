@@ -21,6 +21,7 @@ struct weir_source {
 	uint32_t pending;
 	uint32_t level;	     /* Pending again after each report. */
 	bool writable_first; /* It was cut off behind READABLE, which could go on for good. */
+	uint8_t kind;	     /* Of the handle. */
 	void *handle;
 	void *const *context;
 	int32_t status; /* These two go with the final event. */

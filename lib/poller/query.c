@@ -4,18 +4,17 @@
 
 #include "poller/poller.h"
 
-#define COPY_COUNTER(name, help) view->name = weir_count_read(poller->counters.name);
-
 static void
 poller_describe(const struct weir_entry *entry, void *into)
 {
 	const struct weir_poller *poller =
 		container_of(entry, const struct weir_poller, tally.entry);
+	const struct weir_poller_counters *counters = &poller->counters;
 	struct weir_poller_view *view = into;
 
 	*view = (struct weir_poller_view){.poller_count = 1,
 					  .tid = weir_count_read(poller->pace.tid)};
-	WEIR_POLLER_COUNTERS(COPY_COUNTER)
+	WEIR_POLLER_COUNTERS(WEIR_COPY_COUNTER)
 	if (poller != poller->home)
 		return;
 	view->channels = weir_count_read(poller->channels);

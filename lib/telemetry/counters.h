@@ -13,6 +13,7 @@
 /* clang-format off */
 #define WEIR_CHAN_TEXTS(X)									\
 	X(id, "Connection ID, the same at both ends; 0 until the hellos have crossed.")		\
+	X(kind, "channel or stream.")								\
 	X(name, "The name option, or else the address.")					\
 	X(peer, "The address connected to, or the device's account of who connected.")		\
 	X(driver, "The driver that carries the channel.")					\
@@ -29,6 +30,7 @@
 	X(rx_max_message, "Longest message that this end takes.")				\
 	X(tx_frame_size, "Payload of a full frame to the peer.")				\
 	X(rx_frame_size, "Payload of a full frame from the peer.")				\
+	X(peer_is_weir, "0 if a stream's peer is rsocket or the like.")				\
 	X(keepalive_ms, "The keepalive timeout that holds; 0 if off.")				\
 	X(rnr, "1 if a frame found no receive, which ends the channel.")
 
@@ -36,6 +38,7 @@
 	X(rx_window, "The receive window now, in frames.")					\
 	X(rx_credit, "Data receives posted and not yet used.")					\
 	X(rx_held, "Frames of the window that wait for the application.")			\
+	X(rx_unread_bytes, "Bytes of a stream that wait for the application.")			\
 	X(rx_memory, "Bytes promised to the window, the control reserve and large messages.")
 
 #define WEIR_RX_COUNTERS(X)									\
@@ -54,15 +57,19 @@
 
 #define WEIR_TX_GAUGES(X)									\
 	X(tx_credit, "Data frames that the peer has room for.")					\
+	X(tx_credit_bytes, "Bytes that a stream's peer has room for.")				\
 	X(tx_control_in_flight, "Control frames that the peer has not reported.")		\
 	X(tx_sendq_used, "Send queue slots in use.")						\
 	X(tx_sendq_size, "Send queue slots in all.")						\
 	X(tx_queued, "Messages that were accepted and wait to be sent.")			\
+	X(tx_unsent_bytes, "Bytes of a stream that were accepted and wait to be sent.")		\
+	X(tx_ring_used, "Bytes of a stream's send ring that are not free.")			\
 	X(tx_memory, "Bytes of messages and bounce buffers that are held for sending.")
 
 #define WEIR_TX_COUNTERS(X)									\
 	X(tx_messages, "Messages given to the device.")						\
 	X(tx_bytes, "Bytes of messages given to the device.")					\
+	X(tx_placed_bytes, "Bytes of a stream sent into the peer's mappings.")			\
 	X(tx_frames, "Data frames sent.")							\
 	X(tx_packed_frames, "Data frames that held several messages.")				\
 	X(tx_inline_frames, "Data frames sent inline.")						\

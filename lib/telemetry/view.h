@@ -50,6 +50,16 @@ struct weir_dev_view {
 	WEIR_DEV_GAUGES(WEIR_NUMBER_FIELD)
 };
 
+/* For a list of counters, where "view" and "counters" point to the two structs. */
+#define WEIR_COPY_COUNTER(name, help) view->name = weir_count_read(counters->name);
+
+/* For a difference of counts that were read a moment apart, while both moved. */
+static inline uint64_t
+weir_within(int64_t difference, uint64_t most)
+{
+	return difference < 0 ? 0 : RTE_MIN((uint64_t)difference, most);
+}
+
 struct weir_key {
 	const char *name;
 	const char *help;

@@ -78,7 +78,7 @@ probe_text(const struct probe *probe, const char *key)
 struct weir_qp *
 probe_qp(const struct probe *probe)
 {
-	return probe->chan->qp;
+	return probe->chan->conn.qp;
 }
 
 void

@@ -47,7 +47,7 @@ VERBS_TEST(async, write_into_a_pool_is_refused_and_ends_that_channel_alone)
 {
 	struct link link = link_open("");
 	struct link bystander = link_between(link.a->node, link.b->node);
-	const struct weir_mr *pool = link.b->chan->handle.port->own_keys.ranges[0].mr;
+	const struct weir_mr *pool = link.b->chan->conn.handle.port->own_keys.ranges[0].mr;
 	struct weir_sge sge = {.addr = &link, .length = 8};
 	struct weir_send_wr wr = remote_wr(0, WEIR_OP_WRITE, &sge, pool, 0);
 
@@ -74,7 +74,7 @@ VERBS_TEST(async, overrun_of_a_completion_queue_ends_its_channels)
 	link = link_between(a, b);
 	CHECK_EQ(offer(link.a, BURST), BURST);
 	b->frozen = true;
-	WAIT(link.b->chan->handle.port->removed);
+	WAIT(link.b->chan->conn.handle.port->removed);
 	b->frozen = false;
 	EXPECT_CLOSED(link.b, -ENODEV);
 	CHECK_MENTIONS(weir_chan_reason(link.b->chan), "completion queue");

@@ -166,7 +166,7 @@ VERBS_TEST(either, timeout_and_abort_end_a_channel_that_is_between_ways)
 	EXPECT_CLOSED(probe, -ECONNREFUSED);
 	CHECK_MENTIONS(weir_chan_reason(probe->chan), "nobody listens");
 	probe = probe_connect(node, &nobody, NULL);
-	WAIT(probe->chan->ways.switching);
+	WAIT(probe->chan->conn.ways.switching);
 	weir_abort(probe->chan);
 	EXPECT_CLOSED(probe, -ECONNABORTED);
 }

@@ -136,7 +136,7 @@ VERBS_TEST(handshake, what_comes_before_the_accept_has_finished_is_kept)
 	b->frozen = true;
 	WAIT(probe_get(probe, "tx_control_frames") == 1);
 	settle();
-	CHECK(!request->chan->established);
+	CHECK(!request->chan->conn.established);
 	b->frozen = false;
 	exchange(link_up(probe, request), 10);
 }

@@ -5,8 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/text.h"
-#include "chan/chan.h"
+#include "conn/conn.h"
 
 /* Where one driver listens. */
 struct door {
@@ -17,6 +16,7 @@ struct door {
 };
 
 struct weir_listener {
+	const struct conn_ops *ops;
 	struct weir_handle handle;
 	struct weir_source source;
 	struct door first;
@@ -27,46 +27,46 @@ struct weir_listener {
 	char uri[WEIR_ADDRESS_MAX];
 };
 
-/* Runs on the poller that the channel was accepted onto. */
+/* Runs on the poller that the connection was accepted onto. */
 static void
-chan_on_accepted(struct weir_mail *mail)
+conn_on_accepted(struct weir_mail *mail)
 {
-	struct weir_chan *chan = chan_job_done(mail);
+	struct weir_conn *conn = conn_job_done(mail);
 
-	LIST_INSERT_HEAD(&chan->poller->handles, &chan->handle, link);
-	if (chan->state != CHAN_CONNECTING)
+	LIST_INSERT_HEAD(&conn->poller->handles, &conn->handle, link);
+	if (conn->state != CONN_CONNECTING)
 		return;
-	if (chan_admit(chan) < 0)
-		chan_fail(chan, ENOBUFS, "%s", weir_last_error());
+	if (conn_admit(conn) < 0)
+		conn_fail(conn, ENOBUFS, "%s", weir_last_error());
 	else
-		chan_start(chan);
+		conn_start(conn);
 }
 
 static void
-chan_accept_onto(struct weir_chan *chan, struct weir_port *port)
+conn_accept_onto(struct weir_conn *conn, struct weir_port *port)
 {
-	LIST_REMOVE(&chan->handle, link);
-	chan_bind(chan, port);
-	chan->state = CHAN_CONNECTING;
-	chan->job_out = true;
-	chan_job_return(chan, chan_on_accepted);
+	LIST_REMOVE(&conn->handle, link);
+	conn_bind(conn, port);
+	conn->state = CONN_CONNECTING;
+	conn->job_out = true;
+	conn_job_return(conn, conn_on_accepted);
 }
 
 static void
-chan_on_request(struct weir_mail *mail)
+conn_on_request(struct weir_mail *mail)
 {
-	struct weir_chan *chan = container_of(mail, struct weir_chan, job);
-	const struct weir_listener *listener = chan->listener;
+	struct weir_conn *conn = container_of(mail, struct weir_conn, job);
+	const struct weir_listener *listener = conn->listener;
 
-	chan->listener = NULL;
-	LIST_INSERT_HEAD(&chan->poller->handles, &chan->handle, link);
+	conn->listener = NULL;
+	LIST_INSERT_HEAD(&conn->poller->handles, &conn->handle, link);
 	if (listener->closing) {
-		chan_fail(chan, ECONNREFUSED, "the listener closed");
-	} else if (chan->conf.accept == WEIR_ACCEPT_AUTO) {
-		chan_accept_onto(chan, chan->handle.port);
+		conn_fail(conn, ECONNREFUSED, "the listener closed");
+	} else if (conn->conf.accept == WEIR_ACCEPT_AUTO) {
+		conn_accept_onto(conn, conn->handle.port);
 	} else {
-		chan->visible = true;
-		weir_source_raise(&chan->poller->sources, &chan->source, WEIR_EVENT_REQUEST);
+		conn->visible = true;
+		weir_source_raise(&conn->poller->sources, &conn->source, WEIR_EVENT_REQUEST);
 	}
 }
 
@@ -89,27 +89,26 @@ redirection_to(const struct door *door)
 }
 
 static void
-door_admit(const struct door *door, const struct weir_dev_event *event, const char *greeting)
+door_admit(const struct door *door, const struct weir_dev_event *event)
 {
 	struct weir_listener *listener = door->listener;
 	struct weir_port *port =
 		weir_port_for_device(door->port->poller, door->port->driver, event->device);
-	struct weir_chan *chan =
-		port == NULL ? NULL : chan_alloc(&listener->conf, listener->uri, listener->context);
+	struct weir_conn *conn =
+		port == NULL ? NULL
+			     : conn_alloc(listener->ops, &listener->conf, listener->uri, event);
 
-	if (chan == NULL) {
+	if (conn == NULL) {
 		WEIR_LOG(WARNING, "%s: refused a request: %s", listener->uri, weir_last_error());
 		door_refuse(door, event->request,
 			    port == NULL ? WIRE_CODE_NO_LISTENER : WIRE_CODE_NO_ROOM,
 			    port == NULL ? "it cannot use the device asked for" : "out of memory");
 		return;
 	}
-	chan_bind(chan, port);
-	chan->listener = listener;
-	chan->request = event->request;
-	memcpy(chan->conf.greeting, greeting, sizeof(chan->conf.greeting));
-	weir_text_copy(chan->peer, sizeof(chan->peer), event->detail, sizeof(event->detail));
-	weir_poller_post(port->poller, &chan->job, chan_on_request);
+	conn_bind(conn, port);
+	conn->listener = listener;
+	conn->context = listener->context;
+	weir_poller_post(port->poller, &conn->job, conn_on_request);
 }
 
 /* On the control thread, so that the poller has nothing to allocate. */
@@ -118,25 +117,25 @@ door_on_event(struct weir_watcher *watcher, const struct weir_dev_event *event)
 {
 	const struct door *door = container_of(watcher, struct door, watcher);
 	const struct door *first = &door->listener->first;
-	char text[WEIR_TEXT_SIZE];
-	enum wire_code code;
+	const char *why;
+	enum wire_code code = door->listener->ops->screen(&event->private, &why);
 
-	if (!wire_private_decode(&event->private, &code, text, sizeof(text))) {
-		door_refuse(door, event->request, WIRE_CODE_NOT_WEIR, "not a Weir channel");
+	if (code == WIRE_CODE_MISMATCH) {
+		door_refuse(door, event->request, code, why);
 	} else if (code == WIRE_CODE_COULD_RDMA && door != first && first->dev_listener != NULL) {
 		struct weir_private redirection = redirection_to(first);
 
 		door->port->driver->reject(event->request, &redirection);
 	} else {
-		door_admit(door, event, text);
+		door_admit(door, event);
 	}
 }
 
 static int
-chan_check_request(const struct weir_chan *chan)
+conn_check_request(const struct weir_conn *conn)
 {
-	if (chan->state != CHAN_REQUESTED)
-		return weir_fail(EINVAL, "that channel is not an unanswered request");
+	if (conn->state != CONN_REQUESTED)
+		return weir_fail(EINVAL, "that %s is not an unanswered request", conn->ops->noun);
 	return weir_check_unforked();
 }
 
@@ -154,41 +153,41 @@ port_like(struct weir_poller *poller, const struct weir_port *model)
 }
 
 int
-weir_accept(struct weir_chan *chan, struct weir_poller *poller, const char *options, void *context)
+conn_accept(struct weir_conn *conn, struct weir_poller *poller, const char *options, void *context)
 {
-	struct weir_conf conf = chan->conf;
+	struct weir_conf conf = conn->conf;
 	struct weir_port *port;
 
-	if (chan_check_request(chan) < 0 || weir_poller_check_home(poller) < 0)
+	if (conn_check_request(conn) < 0 || weir_poller_check_home(poller) < 0)
 		return -rte_errno;
 	/* The options must suit the buffers of the poller that they will run on. */
 	conf.frame_size = poller->home->conf.frame_size;
 	conf.rx_align = poller->home->conf.rx_align;
 	conf.memory = conf.send_memory = conf.bounce_memory = UINT64_MAX;
-	if (weir_conf_apply(&conf, WEIR_SCOPE_CONNECTION | WEIR_SCOPE_CHANNEL, options) < 0)
+	if (weir_conf_apply(&conf, WEIR_SCOPE_CONNECTION | conn->ops->scope, options) < 0)
 		return -rte_errno;
-	port = port_like(poller, chan->handle.port);
+	port = port_like(poller, conn->handle.port);
 	if (port == NULL)
 		return -rte_errno;
-	memcpy(conf.greeting, chan->conf.greeting, sizeof(conf.greeting));
-	chan->conf = conf;
-	chan->context = context;
-	chan_accept_onto(chan, port);
+	memcpy(conf.greeting, conn->conf.greeting, sizeof(conf.greeting));
+	conn->conf = conf;
+	conn->context = context;
+	conn_accept_onto(conn, port);
 	return 0;
 }
 
 int
-weir_reject(struct weir_chan *chan, const char *reason)
+conn_reject(struct weir_conn *conn, const char *reason)
 {
 	if (reason == NULL)
 		reason = "";
-	if (chan_check_request(chan) < 0)
+	if (conn_check_request(conn) < 0)
 		return -rte_errno;
 	if (strlen(reason) > WIRE_TEXT_MAX)
 		return weir_fail(EINVAL, "a reason for rejecting has at most %d bytes, not %zu",
 				 WIRE_TEXT_MAX, strlen(reason));
-	chan_fail(chan, EPERM, "%s", reason);
-	weir_release(chan);
+	conn_fail(conn, EPERM, "%s", reason);
+	conn_release(conn);
 	return 0;
 }
 
@@ -288,7 +287,7 @@ listener_open(struct weir_listener *listener, struct weir_poller *poller)
 	struct weir_port *port = weir_port_for_address(poller, driver, address, true);
 	char why[WEIR_DETAIL_MAX];
 
-	if (port == NULL && (fallback == NULL || !chan_excuse_preferred(why)))
+	if (port == NULL && (fallback == NULL || !conn_excuse_preferred(why)))
 		return -rte_errno;
 	if (port == NULL)
 		WEIR_LOG(NOTICE, "%s: listening by %s alone, since %s", uri, fallback->name, why);
@@ -304,21 +303,25 @@ listener_open(struct weir_listener *listener, struct weir_poller *poller)
 }
 
 struct weir_listener *
-weir_listen(struct weir_poller *poller, const char *uri, const char *options, void *context)
+conn_listen(const struct conn_ops *ops, struct weir_poller *poller, const char *uri,
+	    const char *options, void *context)
 {
 	struct weir_conf conf = poller->home->conf;
 	struct weir_listener *listener;
 
 	if (weir_address_check(uri) < 0 || weir_poller_check_home(poller) < 0 ||
-	    weir_conf_apply(&conf, WEIR_SCOPE_LISTENER | WEIR_SCOPE_CONNECTION | WEIR_SCOPE_CHANNEL,
+	    weir_conf_apply(&conf, WEIR_SCOPE_LISTENER | WEIR_SCOPE_CONNECTION | ops->scope,
 			    options) < 0)
 		return NULL;
 	listener = malloc(sizeof(*listener));
 	if (listener == NULL)
 		return weir_fail_no_memory();
 	*listener = (struct weir_listener){
+		.ops = ops,
 		.handle = {.ops = &listener_ops},
-		.source = {.handle = listener, .context = &listener->context},
+		.source = {.kind = WEIR_KIND_LISTENER,
+			   .handle = listener,
+			   .context = &listener->context},
 		.conf = conf,
 		.context = context,
 	};

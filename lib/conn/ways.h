@@ -10,10 +10,12 @@
  * failure by one way the other is tried, until connect_timeout.
  */
 
-#include "chan/wire.h"
+#include "conn/private.h"
 #include "poller/poller.h"
 
-struct chan_ways {
+struct weir_conn;
+
+struct conn_ways {
 	struct weir_port *preferred; /* Both are NULL unless the connector has both. */
 	struct weir_port *fallback;
 	bool switching;	 /* The teardown under way leads to the other way. */
@@ -29,27 +31,27 @@ struct chan_ways {
 };
 
 /* Copies why the preferred driver failed just now. False if the caller's options are to blame. */
-bool chan_excuse_preferred(char why[WEIR_DETAIL_MAX]);
+bool conn_excuse_preferred(char why[WEIR_DETAIL_MAX]);
 
 /* Opens the ports that connecting to a checked address may need, and returns the first. */
-struct weir_port *chan_ways_open(struct chan_ways *ways, struct weir_poller *poller,
+struct weir_port *conn_ways_open(struct conn_ways *ways, struct weir_poller *poller,
 				 const char *uri, bool may_fall_back);
 
 /* What the current attempt says, and where it goes. */
-enum wire_code chan_request_code(const struct weir_chan *chan);
-const char *chan_address(const struct weir_chan *chan, char address[WEIR_ADDRESS_MAX]);
+enum wire_code conn_request_code(const struct weir_conn *conn);
+const char *conn_address(const struct weir_conn *conn, char address[WEIR_ADDRESS_MAX]);
 
-/* Returns false if the channel cannot follow one, or the text is no port. */
-bool chan_take_redirection(struct weir_chan *chan, const char *text);
+/* Returns false if the connection cannot follow one, or the text is no port. */
+bool conn_take_redirection(struct weir_conn *conn, const char *text);
 
 /* Ends an attempt that has had its share of connect_timeout. */
-void chan_check_way(struct weir_chan *chan);
+void conn_check_way(struct weir_conn *conn);
 
-bool chan_has_another_way(const struct weir_chan *chan);
+bool conn_has_another_way(const struct weir_conn *conn);
 
 /* Once the failed attempt's QP is gone. */
-void chan_take_another_way(struct weir_chan *chan);
+void conn_take_another_way(struct weir_conn *conn);
 
-void chan_log_way(const struct weir_chan *chan);
+void conn_log_way(const struct weir_conn *conn);
 
 #endif /* WEIR_WAYS_H */
