@@ -46,6 +46,7 @@ shm_open_dev(const void *conf, int socket_id)
 	if (dev == NULL)
 		return weir_fail_no_memory();
 	dev->soft.dev = (struct weir_dev){.driver = &shm_driver, .caps = SOFT_CAPS};
+	dev->soft.dev.caps.max_copy = SHM_COPY_MAX;
 	dev->conf = *(const struct shm_conf *)conf;
 	dev->conf.ring_size = rte_align64pow2(dev->conf.ring_size);
 	if (hub_open(&shm_hub) < 0) {

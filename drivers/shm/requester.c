@@ -55,32 +55,51 @@ request_header(const struct shm_qp *qp, uint8_t opcode, uint8_t flags, uint32_t 
 	};
 }
 
-/* The common case: a SEND that fits in one record, with nothing ahead of it. */
-static inline bool
-send_now(struct shm_qp *qp, struct shm_link *link, const struct weir_send_wr *wr, uint32_t length)
+/* Writes a request that fits in one record, if the ring has room. A SEND has no range. */
+static __rte_always_inline bool
+record_write(struct shm_qp *qp, struct shm_link *link, const struct weir_send_wr *wr,
+	     uint32_t length, enum weir_opcode opcode)
 {
+	uint32_t prefix = opcode == WEIR_OP_SEND ? 0 : sizeof(struct soft_range);
 	struct shm_record *record;
 	uint8_t *to;
 
-	if (unlikely(wr->opcode != WEIR_OP_SEND || length > SHM_PAYLOAD_MAX ||
-		     link->requester.backlogged != 0))
+	if (unlikely(length > SHM_PAYLOAD_MAX - prefix))
 		return false;
-	record = shm_writer_reserve(&link->requester.requests, length);
+	record = shm_writer_reserve(&link->requester.requests, prefix + length);
 	if (unlikely(record == NULL))
 		return false;
-	to = record->payload;
+	to = record->payload + prefix;
 	for (uint16_t i = 0; i < wr->nb_sges; to += wr->sges[i++].length)
 		shm_copy(to, wr->sges[i].addr, wr->sges[i].length);
+	memcpy(record->payload, &(struct soft_range){wr->remote_addr, wr->rkey, length}, prefix);
 	shm_writer_commit(&link->requester.requests, record,
-			  request_header(qp, WEIR_OP_SEND, wr->flags, wr->imm, length));
+			  request_header(qp, opcode, wr->flags, wr->imm, prefix + length));
 	return true;
 }
 
-static __rte_noinline void
+/* The common case: a SEND or a WRITE with nothing ahead of it. */
+static inline bool
+send_now(struct shm_qp *qp, struct shm_link *link, const struct weir_send_wr *wr, uint32_t length)
+{
+	if (unlikely(link->requester.backlogged != 0))
+		return false;
+	if (likely(wr->opcode == WEIR_OP_SEND))
+		return record_write(qp, link, wr, length, WEIR_OP_SEND);
+	return wr->opcode == WEIR_OP_WRITE && record_write(qp, link, wr, length, WEIR_OP_WRITE);
+}
+
+/* Returns false, with rte_errno, for a request that cannot wait. */
+static __rte_noinline bool
 send_defer(struct shm_qp *qp, const struct weir_send_wr *wr, uint32_t length)
 {
+	if (wr->flags & WEIR_WR_COPY) {
+		rte_errno = length > SHM_COPY_MAX || wr->opcode == WEIR_OP_READ ? EINVAL : EAGAIN;
+		return false;
+	}
 	soft_sq_defer(&qp->requester.sq, wr, length);
 	qp_set_backlogged(qp, true);
+	return true;
 }
 
 uint16_t
@@ -100,8 +119,8 @@ shm_post_send(struct weir_qp *base, const struct weir_send_wr *wrs, uint16_t cou
 			return i;
 		if (likely(!failed)) {
 			done = send_now(qp, link, wr, length);
-			if (unlikely(!done))
-				send_defer(qp, wr, length);
+			if (unlikely(!done) && !send_defer(qp, wr, length))
+				return i;
 		}
 		soft_sq_push(&qp->requester.sq, wr, done);
 		if (!done || (wr->flags & WEIR_WR_SIGNAL))

@@ -100,7 +100,7 @@ execute_write(struct shm_qp *qp, struct shm_header header, const struct soft_ran
 	if (status != WEIR_STATUS_OK)
 		return qp_refuse(qp, status);
 	if (length > 0)
-		memcpy(to.addr, data, length);
+		shm_copy(to.addr, data, length);
 	soft_release(&to);
 	return qp_placed(qp, WEIR_OP_WRITE, header, length, wc);
 }

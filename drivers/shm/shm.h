@@ -21,6 +21,7 @@
 
 #define SHM_QPS_MAX (1 << 16)
 #define SHM_QP_INDEX(qpn) ((qpn) % SHM_QPS_MAX)
+#define SHM_COPY_MAX (32 << 10) /* With its range, it fits in one record. */
 #define SHM_RING_MIN (128 << 10)
 #define SHM_RING_MAX (64 << 20)
 

@@ -317,6 +317,7 @@ tcp_accept(struct weir_qp *base, struct weir_request *request, const struct weir
 	struct tcp_qp *qp = tcp_qp_of(base);
 	int fd = request_free(request);
 
+	qp->give_up_ms = param->give_up_ms;
 	if (tcp_greeting_send(fd, TCP_ACCEPT, &param->private) < 0) {
 		close(fd);
 		tcp_qp_report_down(qp, WEIR_STATUS_PEER_LOST, "it gave up connecting");

@@ -136,6 +136,7 @@ tcp_qp_establish(struct tcp_qp *qp, int fd, const struct weir_private *private)
 
 	RTE_ASSERT(qp->state == TCP_QP_IDLE);
 	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+	setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &qp->give_up_ms, sizeof(qp->give_up_ms));
 	qp->socket = (struct hub_watch){fd, on_hangup};
 	result = hub_watch_set(&tcp_hub, &qp->socket, EPOLL_CTL_ADD, EPOLLRDHUP);
 	if (result == 0)

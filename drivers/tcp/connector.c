@@ -202,6 +202,7 @@ tcp_connect(struct weir_qp *base, const char *address, const struct weir_conn_pa
 		give_up(qp, weir_fail(ENOBUFS, "out of memory"));
 		return;
 	}
+	qp->give_up_ms = param->give_up_ms;
 	qp->attempt = attempt;
 	attempt->qp = qp;
 	attempt->watch.fd = -1;

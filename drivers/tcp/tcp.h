@@ -146,6 +146,7 @@ struct tcp_qp {
 	/* For control operations alone. */
 	enum tcp_qp_state state;
 	struct tcp_attempt *attempt;
+	uint32_t give_up_ms;
 	struct hub_event established;
 	struct hub_event ended;
 };

@@ -243,7 +243,7 @@ conn_teardown_step(struct weir_conn *conn)
 	case CONN_TEARDOWN_DETACH:
 		if (conn->ways.switching)
 			conn_take_another_way(conn);
-		else if (conn->ops->detach(conn))
+		else if (conn->ops->detach == NULL || conn->ops->detach(conn))
 			conn_finish(conn);
 		return false;
 	}

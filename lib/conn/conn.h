@@ -69,7 +69,7 @@ struct conn_ops {
 	bool (*stop)(struct weir_conn *conn);
 	bool (*drain)(struct weir_conn *conn, bool overdue); /* After a yes it takes no more. */
 	void (*unequip)(struct weir_conn *conn);	     /* Locked, after the QP. Or NULL. */
-	bool (*detach)(struct weir_conn *conn);
+	bool (*detach)(struct weir_conn *conn);	 /* Has another poller let go? Or NULL. */
 	void (*rewind)(struct weir_conn *conn);	 /* For another attempt, instead of finishing. */
 	bool (*finish)(struct weir_conn *conn);	 /* Sets the event's length. Was the close clean? */
 	void (*discard)(struct weir_conn *conn); /* The application has let go, at any time. */

@@ -45,6 +45,8 @@ enum weir_opcode {
 #define WEIR_WR_SIGNAL (1u << 0) /* Complete even on success. */
 #define WEIR_WR_INLINE (1u << 1) /* Copied by the post; needs no key. */
 #define WEIR_WR_IMM (1u << 2)
+/* Like inline, up to "max_copy" bytes, but refused with EAGAIN whenever it cannot leave at once. */
+#define WEIR_WR_COPY (1u << 3)
 
 struct weir_sge {
 	void *addr;
@@ -121,6 +123,7 @@ struct weir_wc {
 struct weir_caps {
 	uint32_t flags;
 	uint32_t max_inline;
+	uint32_t max_copy; /* 0 if WEIR_WR_COPY must not be used. */
 	uint32_t max_sges;
 	uint32_t max_send_depth;
 	uint32_t max_recv_depth;
@@ -200,6 +203,8 @@ struct weir_conn_param {
 	struct weir_private private;
 	uint8_t rnr_retry;  /* A device that cannot retry treats any value as 0. */
 	uint8_t read_depth; /* READs that may be outstanding at once. */
+	/* If not 0, a device that would retry an unacknowledged send for minutes stops by then. */
+	uint32_t give_up_ms;
 };
 
 struct weir_listen_param {
