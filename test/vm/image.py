@@ -33,7 +33,9 @@ class Architecture:
 
 
 ARCHITECTURES = {
-    "x86_64": Architecture("amd64", "qemu-system-x86_64", "q35", "max", "ttyS0"),
+    # With ERMS or FSRM, the kernel and libc fill and copy memory by an instruction that QEMU
+    # emulates a byte at a time.
+    "x86_64": Architecture("amd64", "qemu-system-x86_64", "q35", "max,-erms,-fsrm", "ttyS0"),
     # The architected pointer authentication is very slow to emulate.
     "aarch64": Architecture("arm64", "qemu-system-aarch64", "virt,gic-version=max",
                             "max,pauth-impdef=on", "ttyAMA0"),

@@ -86,7 +86,8 @@ class Machine:
                  "-display", "none", "-serial", "stdio", "-no-reboot", "-nic", "none",
                  "-kernel", str(kernel), "-initrd", str(initramfs),
                  "-append", f"console={arch.console} quiet panic=-1 oops=panic mitigations=off "
-                            f"no_timer_check hugepagesz=2M hugepages={self.hugepages}",
+                            "no_timer_check init_on_alloc=0 "
+                            f"hugepagesz=2M hugepages={self.hugepages}",
                  "-chardev", f"socket,id=agent,fd={agent_fd}",
                  "-device", "virtio-serial-pci,max_ports=2",
                  "-device", f"virtserialport,chardev=agent,name={wire.PORT_NAME}"]
