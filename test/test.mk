@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
-# The test targets. doc/testing.md says what each covers. They run one after
-# another, because busy-polling programs need a CPU each.
+# The test targets. doc/testing.md says what each covers. Busy-polling programs
+# need a CPU each, so only the targets that keep a single one busy run side by side.
 
 .PHONY: test test-unit test-full bench reference
 .PHONY: test-suites test-asan test-tsan test-stress test-model test-python test-doc
@@ -8,10 +8,10 @@
 PYTHON ?= /usr/bin/python3
 
 # This host's own weir.conf must not change what is tested.
-test% vm/%: export WEIR_CONFIG := /dev/null
+test% suite/% vm/%: export WEIR_CONFIG := /dev/null
 
 # Each of these folders is one Criterion program.
-SUITES := unit sim driver chan shm tcp
+SUITES := chan driver shm tcp sim unit
 SUITE_BINS = $(SUITES:%=$(OUT)/test/%)
 
 STRESS_CHANNELS := 60
@@ -45,14 +45,16 @@ $(OUT)/test/wake: $(OUT)/obj/test/bench/wake.o $(OUT)/lib/libweir.a
 $(OUT)/test/reference $(OUT)/test/sample: $(OUT)/test/%: $(OUT)/obj/test/doc/%.o $(OUT)/lib/libweir.a
 	$(call link)
 
+# Roughly the longest first, so that the short ones fill the gaps at the end.
+SINGLE_CPU_TESTS = $(VM_RUNS:%=vm/%) test-asan test-vm-rig test-suites
+
 test:
-	@config/packages install build test
-	@$(MAKE) $(JOBS) all test-doc test-suites
-	@$(MAKE) test-asan
+	@config/packages install build test vm
+	@$(MAKE) $(JOBS) --output-sync all test-doc $(SINGLE_CPU_TESTS)
 	@$(MAKE) test-tsan
 	@$(MAKE) test-model
 	@$(MAKE) test-python
-	@$(MAKE) test-vm
+	@$(MAKE) test-vm-e2e
 
 test-full:
 	@$(MAKE) test STRESS_CHANNELS=600 MODEL_ARGS=--full \
@@ -60,13 +62,18 @@ test-full:
 
 test-unit:
 	@config/packages install build test
-	@WEIR_TEST_TARGETS=sim $(MAKE) $(JOBS) test-suites SUITES='unit driver chan'
+	@WEIR_TEST_TARGETS=sim $(MAKE) $(JOBS) --output-sync test-suites \
+		SUITES='unit driver chan'
 
-test-suites: $(SUITE_BINS) | $(if $(VARIANT),,all)
-	@set -e; for suite in $^; do echo "  RUN $$suite"; WEIR_TEST_BATCH=1 $$suite -j1; done
+test-suites: $(SUITES:%=suite/%)
+
+.PHONY: $(SUITES:%=suite/%)
+$(SUITES:%=suite/%): suite/%: $(OUT)/test/% | $(if $(VARIANT),,all)
+	@echo "  RUN $<"
+	@WEIR_TEST_BATCH=1 $< -j1 $(SUITE_ARGS)
 
 test-asan:
-	@$(MAKE) $(JOBS) VARIANT=asan test-suites
+	@$(MAKE) $(JOBS) --output-sync VARIANT=asan test-suites
 
 test-tsan:
 	@$(MAKE) $(JOBS) VARIANT=tsan test-stress
