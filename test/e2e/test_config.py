@@ -17,17 +17,17 @@ name = Rack 7
 idle = sleep
 [poller]
 memory = 64M
-[channel]
+[connection]
 keepalive_timeout = off
 [shm]
 ring_size = 256K
 [weir-testpmd]
 linger = 250ms
 """
-MEANING = {("channel", "window_max"): "32", ("channel", "name"): "Rack 7",
+MEANING = {("channel", "window_max"): "32", ("connection", "name"): "Rack 7",
            ("poller", "idle"): "sleep", ("poller", "memory"): "64M",
-           ("channel", "keepalive_timeout"): "off", ("shm", "ring_size"): "256K",
-           ("channel", "linger"): "250ms"}
+           ("connection", "keepalive_timeout"): "off", ("shm", "ring_size"): "256K",
+           ("connection", "linger"): "250ms"}
 
 
 def write(lab, content, name="site.conf"):
@@ -80,7 +80,7 @@ FORMS = {
     "lower-case": CLEAN.lower().replace("rack", "Rack"),
     "no-final-newline": CLEAN.rstrip(),
     "no-sections": re.sub(r"\[.*\]\n", "", CLEAN),
-    "section-twice": "[channel]\n" + CLEAN.replace("idle = sleep", "[poller]\nidle = sleep"),
+    "section-twice": "[connection]\n" + CLEAN.replace("idle = sleep", "[poller]\nidle = sleep"),
     "program-word": CLEAN.replace("[weir-", "[Program  weir-"),
 }
 
@@ -113,9 +113,9 @@ def test_text(lab, written, meant):
     ("= 1", 1, ["unknown key ''"]),
     ("[shm]\ncolour = red", 2, ["'colour'", "ring_size, hugepages"]),
     ("[shm]\nmemory = 1G", 2, ["'memory'", "[poller]", "ring_size"]),
-    ("[poller]\nlinger = 1s", 2, ["'linger'", "[channel]"]),
+    ("[poller]\nlinger = 1s", 2, ["'linger'", "[connection]"]),
     ("linger = 1s\n\nLinger = 1s", 3, ["linger", "line 1", "once"]),
-    ("linger = 1s\n[channel]\nlinger = 2s", 3, ["linger", "line 1"]),
+    ("linger = 1s\n[connection]\nlinger = 2s", 3, ["linger", "line 1"]),
     ("[tcp]\nclose_timeout=1s\n[shm]\n[TCP]\nclose_timeout=2s", 5, ["close_timeout", "line 2"]),
     ("[weir-perf]\nheap=1G\n[program WEIR-PERF]\nheap=2G", 4, ["heap", "line 2"]),
     ("window_max = 5000", 1, ["window_max", "'5000'", "2 to 4096"]),

@@ -32,7 +32,7 @@ write_record(struct shm_header header, const void *payload, size_t length)
 static uint32_t
 server_qpn(const struct party *party)
 {
-	return shm_qp_of(party->chans[0]->qp)->peer_qpn;
+	return shm_qp_of(party->chans[0]->conn.qp)->peer_qpn;
 }
 
 static void
@@ -207,7 +207,7 @@ Test(ring, a_send_posted_as_the_qp_fails_is_never_issued)
 
 	host_start(NO_KEEPALIVE);
 	party_connect(&suspect, 1);
-	qp = shm_qp_of(suspect.chans[0]->qp);
+	qp = shm_qp_of(suspect.chans[0]->conn.qp);
 	CHECK_EQ(shm_post_send(&qp->qp, &marker, 1), 1);
 	issued = qp->requester.sq.issued;
 	qp->fault = WEIR_STATUS_RNR;
