@@ -80,7 +80,8 @@ FORMS = {
     "lower-case": CLEAN.lower().replace("rack", "Rack"),
     "no-final-newline": CLEAN.rstrip(),
     "no-sections": re.sub(r"\[.*\]\n", "", CLEAN),
-    "section-twice": "[connection]\n" + CLEAN.replace("idle = sleep", "[poller]\nidle = sleep"),
+    "section-twice": "[channel]\n" + CLEAN.replace("name =", "[connection]\nname =").replace(
+        "idle = sleep", "[poller]\nidle = sleep"),
     "program-word": CLEAN.replace("[weir-", "[Program  weir-"),
 }
 
@@ -174,7 +175,8 @@ def test_no_list_of_keys_is_cut(lab):
     assert str(path) in error
     assert {key for _, key in known} <= set(re.findall(r"\w+", error))
     error = refusal(lab.perf("-o", "c" * 60 + "=red"))
-    assert {key for section, key in known if section in ("poller", "listener", "channel")} <= set(
+    assert {key for section, key in known if section in
+            ("poller", "listener", "connection", "channel", "stream")} <= set(
         re.findall(r"\w+", error))
 
 
@@ -248,7 +250,7 @@ def with_etc(lab, variable, *args):
 
 def test_where_the_file_is_found(lab):
     def name(*args):
-        return values(with_etc(lab, *args))["channel", "name"]
+        return values(with_etc(lab, *args))["connection", "name"]
 
     (lab.folder / "etc/weir").mkdir(parents=True)
     assert name(None) == '""'
