@@ -188,8 +188,9 @@ cpu_take(cpu_set_t *left, int start, bool polls)
 	return chosen;
 }
 
+/* A main lcore that keeps its affinity has no CPU of its own, and so claims none. */
 static void
-add_lcore_defaults(const cpu_set_t *allowed, int polling_lcores)
+add_lcore_defaults(const cpu_set_t *allowed, int first_polling, int polling_lcores)
 {
 	char map[RTE_MAX_LCORE * sizeof(",1023@1023")];
 	/* Half of the lcore IDs stay free, for rte_thread_register(). */
@@ -199,8 +200,9 @@ add_lcore_defaults(const cpu_set_t *allowed, int polling_lcores)
 	int used = 0;
 
 	for (int lcore = 0; lcore < count; lcore++)
-		used += sprintf(map + used, "%s%d@%d", lcore > 0 ? "," : "", lcore,
-				cpu_take(&left, start, lcore < polling_lcores));
+		used += sprintf(
+			map + used, "%s%d@%d", lcore > 0 ? "," : "", lcore,
+			cpu_take(&left, start, lcore >= first_polling && lcore < polling_lcores));
 	args_add("--lcores=%s", map);
 }
 
@@ -216,7 +218,7 @@ args_build(int argc, char **argv, const struct weir_conf *conf, const cpu_set_t 
 	args_add("--log-level=lib.eal:error");
 	args_add("--log-level=lib.telemetry:error");
 	if (!given(argc, argv, "-l -c --lcores --main-lcore"))
-		add_lcore_defaults(allowed,
+		add_lcore_defaults(allowed, (flags & WEIR_EAL_KEEP_AFFINITY) != 0,
 				   conf->pollers * (flags & WEIR_EAL_SPLIT_POLLERS ? 2 : 1));
 	if (!given(argc, argv, "-a -b --allow --block")) {
 		args_add("--no-pci");
