@@ -68,7 +68,7 @@ place_segment(struct weir_stream *stream, const void *data, size_t length, uint6
 
 	from.length =
 		RTE_MIN(length, (size_t)RTE_MIN(from.length, RTE_MIN(to.length, tx->segment)));
-	if (from.length == 0 || !stream_tx_may_place(tx))
+	if (from.length == 0 || !stream_may_place(stream))
 		return 0;
 	memcpy(from.addr, data, from.length);
 	wr.flags = from.length <= tx->max_inline ? WEIR_WR_INLINE : 0;

@@ -299,12 +299,14 @@ stream_would_block(void)
 
 const char *stream_hear_map(struct weir_stream *stream, uint32_t index);
 
-/* Placed bytes cost no credit, but do not pass the stream's own. */
+/* Placed bytes cost no credit, but pass neither the stream's own nor a mapping. */
 static inline bool
-stream_tx_may_place(const struct stream_tx *tx)
+stream_may_place(const struct weir_stream *stream)
 {
+	const struct stream_tx *tx = &stream->tx;
+
 	return tx->phase == STREAM_TX_RUNNING && stream_unsent(tx) == 0 &&
-	       sendq_data_room(&tx->sendq) > 0;
+	       stream->maps.nb_untold == 0 && sendq_data_room(&tx->sendq) > 0;
 }
 
 /* map.c */

@@ -166,11 +166,13 @@ send_grant(struct weir_stream *stream)
 
 /* Less than a quarter of the ring is unsignalled, so that much comes free by itself. */
 static bool
-has_what_is_wanted(const struct stream_tx *tx)
+has_what_is_wanted(const struct weir_stream *stream)
 {
+	const struct stream_tx *tx = &stream->tx;
+
 	if (tx->want == STREAM_WANTS_NOTHING || stream_ring_room(tx) < tx->size / 4)
 		return false;
-	return tx->want == STREAM_WANTS_RING || stream_tx_may_place(tx);
+	return tx->want == STREAM_WANTS_RING || stream_may_place(stream);
 }
 
 void
@@ -190,7 +192,7 @@ stream_tx_work(struct weir_stage *stage)
 	stream_flush(stream);
 	if (unlikely(stream->close.shut || stream->close.heard_end))
 		stream_close_step(stream);
-	if (has_what_is_wanted(tx) && tx->takes_bytes) {
+	if (has_what_is_wanted(stream) && tx->takes_bytes) {
 		tx->want = STREAM_WANTS_NOTHING;
 		weir_source_raise(&conn->poller->sources, &conn->source, WEIR_EVENT_WRITABLE);
 	}
