@@ -5,7 +5,6 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "base/error.h"
 #include "common/pages.h"
@@ -89,7 +88,7 @@ soft_dereg_mr(struct weir_mr *base)
 			sched_yield();
 	}
 	if (mr->allocated)
-		munmap(base->addr, base->length);
+		weir_mr_unmap(base);
 	free(mr);
 }
 

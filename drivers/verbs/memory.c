@@ -54,14 +54,15 @@ explain_refusal(const struct weir_mr *mr, int error)
 			  strerror(error), verbs_memory_remedy(error));
 }
 
-/* Whole pages that no child inherits, so a fork cannot move them from under the device. */
+/* No child inherits private pages, so a fork cannot move them from under the device. */
 static int
 mr_allocate(struct verbs_mr *mr)
 {
 	if (weir_mr_map(&mr->mr) < 0)
 		return -rte_errno;
 	mr->allocated = true;
-	madvise(mr->mr.addr, mr->mr.length, MADV_DONTFORK);
+	if (!weir_mr_is_in_heap(&mr->mr))
+		madvise(mr->mr.addr, mr->mr.length, MADV_DONTFORK);
 	return 0;
 }
 
@@ -112,7 +113,7 @@ mr_register(struct verbs_mr *mr, uint32_t access)
 		explain_refusal(base, errno);
 		return -rte_errno;
 	}
-	if (!on_demand && !mr->allocated)
+	if (!on_demand && (!mr->allocated || weir_mr_is_in_heap(base)))
 		mr_leave_to_children(base);
 	mr->pinned = on_demand ? 0 : base->length;
 	pinned_bytes += mr->pinned;
@@ -143,7 +144,7 @@ verbs_dereg_mr(struct weir_mr *base)
 	if (mr->ibv != NULL)
 		ibv_dereg_mr(mr->ibv);
 	if (mr->allocated)
-		munmap(base->addr, base->length);
+		weir_mr_unmap(base);
 	pinned_bytes -= mr->pinned;
 	free(mr);
 }

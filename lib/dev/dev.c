@@ -133,6 +133,8 @@ weir_dev_open(const char *spec, int socket_id)
 	struct weir_dev *dev = conf == NULL ? NULL : driver->open(conf, socket_id);
 
 	free(conf);
+	if (dev != NULL)
+		dev->socket_id = socket_id;
 	return dev;
 }
 

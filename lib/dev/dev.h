@@ -133,6 +133,7 @@ struct weir_caps {
 struct weir_dev {
 	const struct weir_driver *driver;
 	struct weir_caps caps;
+	int socket_id;		       /* As it was opened. */
 	void *context;		       /* The opener's, to set. */
 	char name[WEIR_DEV_NAME_SIZE]; /* Empty unless its driver has "route". */
 };
