@@ -17,7 +17,7 @@ JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 objects = $(patsubst %.c,$(OUT)/obj/%.o,$(wildcard $(1)))
 
 LIB_OBJS := $(call objects,lib/*/*.c drivers/*/*.c)
-APPS := perf testpmd
+APPS := cat perf testpmd
 LIBS := $(OUT)/lib/libweir.so $(OUT)/lib/libweir.a
 TOOLS := $(patsubst usertools/%,$(OUT)/bin/%,$(wildcard usertools/weir-*))
 BINS := $(APPS:%=$(OUT)/bin/weir-%) $(TOOLS) $(OUT)/examples/echo

@@ -44,6 +44,7 @@ struct app_usage {
 struct app_args {
 	int eal_argc;
 	char **eal_argv;
+	unsigned int eal_flags; /* WEIR_EAL_* bits, for app_run(). */
 	const char *listen;
 	const char *connect;
 	bool once;

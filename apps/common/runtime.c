@@ -72,5 +72,6 @@ run_with_poller(void *context)
 int
 app_run(const struct app_args *args, app_main_fn *body, void *context)
 {
-	return app_run_with_eal(args, 0, run_with_poller, &(struct run){args, body, context});
+	return app_run_with_eal(args, args->eal_flags, run_with_poller,
+				&(struct run){args, body, context});
 }

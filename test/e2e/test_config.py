@@ -218,7 +218,7 @@ def test_several_devices_of_a_driver_are_all_shown(lab):
     assert re.findall(r"(?m)^#.* (\S+)$", process.out) == ["verbs,device=a", "verbs,device=b"]
 
 
-@pytest.mark.parametrize("app", ["perf", "testpmd"])
+@pytest.mark.parametrize("app", ["cat", "perf", "testpmd"])
 def test_what_is_shown_reads_back_to_the_same(lab, app):
     first = show(lab, CLEAN, "-o", "window_idle=1.5ms,memory=100000001", "--dev",
                  "sim,seed=18446744073709551615,delay=0", app=app)
@@ -226,6 +226,11 @@ def test_what_is_shown_reads_back_to_the_same(lab, app):
     assert values(first)["channel", "window_idle"] == "1500us"
     assert show(lab, first.out, app=app).exits(0).out == first.out
     assert first.err == ""
+
+
+def test_the_file_beats_the_defaults_of_cat(lab):
+    shown = values(show(lab, "[weir-cat]\nidle = poll\n", app="cat"))
+    assert (shown["poller", "idle"], shown["stream", "confirm"]) == ("poll", "read")
 
 
 def test_a_failed_write_is_a_failure(lab):

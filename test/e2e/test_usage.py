@@ -7,7 +7,8 @@ import pytest
 
 from lab import URI
 
-APPS = ["perf", "testpmd"]
+# Each app, and a flag of its own.
+APPS = {"cat": "--progress", "perf": "--burst N", "testpmd": "--burst N"}
 
 
 def check_refusal(process, words):
@@ -19,13 +20,8 @@ def check_refusal(process, words):
 
 @pytest.mark.parametrize("app", APPS)
 @pytest.mark.parametrize("args, words", [
-    (["--frobnicate"], ["'--frobnicate'", "--listen", "--burst"]),
     (["stray"], ["'stray'", "--listen"]),
     (["--vdev", "net_null0"], ["'--vdev'", "'--'"]),
-    (["--burst"], ["--burst", "value"]),
-    (["--burst", "0"], ["--burst", "'0'", "1 to 512"]),
-    (["--burst=513"], ["--burst", "'513'", "1 to 512"]),
-    (["--burst", "1\n2"], ["--burst", "'1?2'"]),
     (["--once=yes"], ["--once", "'yes'", "no value"]),
     (["--once"], ["--once", "--listen"]),
     (["--listen", "shm://other"], ["shm://other", "one --listen or one --connect"]),
@@ -38,6 +34,23 @@ def check_refusal(process, words):
     (["--dev", "shm,colour=red"], ["colour"]),
 ])
 def test_shared_flags(lab, app, args, words):
+    check_refusal(lab.app(app, "--connect", URI, *args), words)
+
+
+@pytest.mark.parametrize("app", APPS)
+def test_an_unknown_flag(lab, app):
+    check_refusal(lab.app(app, "--connect", URI, "--frobnicate"),
+                  ["'--frobnicate'", "--listen", APPS[app].split()[0]])
+
+
+@pytest.mark.parametrize("app", ["perf", "testpmd"])
+@pytest.mark.parametrize("args, words", [
+    (["--burst"], ["--burst", "value"]),
+    (["--burst", "0"], ["--burst", "'0'", "1 to 512"]),
+    (["--burst=513"], ["--burst", "'513'", "1 to 512"]),
+    (["--burst", "1\n2"], ["--burst", "'1?2'"]),
+])
+def test_burst(lab, app, args, words):
     check_refusal(lab.app(app, "--connect", URI, *args), words)
 
 
@@ -79,8 +92,9 @@ def test_testpmd_flags(lab, args, words):
     check_refusal(lab.testpmd_client(*args), words)
 
 
-def test_testpmd_needs_an_address(lab):
-    check_refusal(lab.testpmd(), ["--listen", "--connect"])
+@pytest.mark.parametrize("app", ["cat", "testpmd"])
+def test_an_address_is_needed(lab, app):
+    check_refusal(lab.app(app), ["--listen", "--connect"])
 
 
 def test_a_bad_eal_option(lab):
@@ -92,7 +106,7 @@ def test_help_lists_flags_and_options(lab, app):
     process = lab.app(app, "--help").exits(0)
     assert process.err == ""
     assert process.out.startswith(f"Usage: weir-{app} [EAL options --] [options]\n")
-    assert "--burst N" in process.out and "--listen URI" in process.out
+    assert APPS[app] in process.out and "--listen URI" in process.out
     assert re.search(r"keepalive_timeout .*\n +Takes .*or off; default 5s", process.out)
 
 
