@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The client's channels, and all of a test that is not its measuring loop. */
+/* The client's channels or streams, and all of a test that is not its measuring loop. */
 
 #include "perf/client.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -40,13 +41,36 @@ client_fail(struct client *client, const char *format, ...)
 }
 
 static void
+on_early_close(struct client *client)
+{
+	client_fail(client, "the server closed the %s before the test ended",
+		    perf_conn_noun(client->test.stream));
+}
+
+static void
 on_closed(struct client *client, struct client_chan *chan, int status)
 {
+	chan->closed = true;
 	client->closed_count++;
-	if (status != 0)
-		client_fail(client, "%s", weir_chan_reason(chan->chan));
-	else if (!client->closing)
-		client_fail(client, "the server closed the channel before the test ended");
+	if (status == -EPROTONOSUPPORT)
+		client_fail(client, "%s (--stream must be given to both ends, or to neither)",
+			    perf_conn_reason(&chan->conn));
+	else if (status != 0)
+		client_fail(client, "%s", perf_conn_reason(&chan->conn));
+	else if (!chan->ending)
+		on_early_close(client);
+}
+
+/* A stream is also readable at its end. If it was cut off, the closed event will say why. */
+static __rte_cold void
+on_unasked_input(struct client *client, struct client_chan *chan)
+{
+	ssize_t result = client->test.stream ? framer_discard(&chan->framer) : 1;
+
+	if (result > 0)
+		client_fail(client, "the server sent a message that was not asked for");
+	else if (result == -ENODATA && !chan->ending)
+		on_early_close(client);
 }
 
 bool
@@ -62,7 +86,7 @@ client_poll(struct client *client)
 		if (events[i].type == WEIR_EVENT_READABLE && chan == client->awaited)
 			readable = true;
 		else if (events[i].type == WEIR_EVENT_READABLE)
-			client_fail(client, "the server sent a message that was not asked for");
+			on_unasked_input(client, chan);
 		else if (events[i].type == WEIR_EVENT_CONNECTED)
 			chan->opened = true;
 		else if (events[i].type == WEIR_EVENT_CLOSED)
@@ -82,7 +106,7 @@ client_check_refusal(struct client *client)
 bool
 client_send(struct client *client, struct client_chan *chan, struct rte_mbuf *message)
 {
-	while (unlikely(weir_tx_burst(chan->chan, &message, 1) == 0)) {
+	while (unlikely(weir_tx_burst(chan->conn.chan, &message, 1) == 0)) {
 		client_check_refusal(client);
 		client_poll(client);
 		if (client->failed) {
@@ -100,9 +124,42 @@ client_receive(struct client *client, struct client_chan *chan)
 
 	client->awaited = chan;
 	while (!client->failed)
-		if (client_poll(client) && weir_rx_burst(chan->chan, &message, 1) == 1)
+		if (client_poll(client) && weir_rx_burst(chan->conn.chan, &message, 1) == 1)
 			return message;
 	return NULL;
+}
+
+bool
+client_write(struct client *client, struct client_chan *chan)
+{
+	while (unlikely(framer_send(&chan->framer, chan->sequence) < 0)) {
+		client_poll(client);
+		if (client->failed)
+			return false;
+	}
+	chan->sequence++;
+	chan->sent++;
+	return true;
+}
+
+bool
+client_read_echo(struct client *client, struct client_chan *chan)
+{
+	client->awaited = chan;
+	while (!client->failed) {
+		int result;
+
+		if (!client_poll(client))
+			continue;
+		result = framer_receive(&chan->framer, chan->sequence - 1, &client->result.errors);
+		if (likely(result == 0)) {
+			client->awaited = NULL;
+			return true;
+		}
+		if (result == -ENODATA || result == -EBADMSG)
+			on_early_close(client);
+	}
+	return false;
 }
 
 bool
@@ -116,38 +173,62 @@ client_continues(struct client *client, uint64_t sent, uint64_t now)
 	       !app_stop_requested();
 }
 
-static bool
+/* 0, or -errno if it is to be tried again after a poll. */
+static int
+try_send_control(struct client *client, struct client_chan *chan,
+		 const struct perf_control *control)
+{
+	struct rte_mbuf *message;
+
+	if (client->test.stream)
+		return framer_send_control(&chan->framer, control);
+	message = perf_control_encode(client->poller, control, client->test.size);
+	if (message == NULL)
+		return -ENOBUFS;
+	return client_send(client, chan, message) ? 0 : -EPIPE;
+}
+
+static void
 send_control(struct client *client, struct client_chan *chan, const struct perf_control *control)
 {
 	client->awaited = chan;
-	while (!client->failed) {
-		struct rte_mbuf *message =
-			perf_control_encode(client->poller, control, client->test.size);
-
-		if (message != NULL)
-			return client_send(client, chan, message);
+	while (!client->failed && try_send_control(client, chan, control) < 0)
 		client_poll(client);
-	}
-	return false;
 }
 
-static bool
-receive_control(struct client *client, struct client_chan *chan, enum perf_control_type type,
-		struct perf_control *control)
+/* As framer_receive_control(), on either kind of connection. */
+static int
+try_receive_control(struct client *client, struct client_chan *chan, struct perf_control *control)
 {
-	struct rte_mbuf *message = client_receive(client, chan);
+	struct rte_mbuf *message;
 	bool decoded;
 
-	if (message == NULL)
-		return false;
+	if (client->test.stream)
+		return framer_receive_control(&chan->framer, control);
+	if (weir_rx_burst(chan->conn.chan, &message, 1) == 0)
+		return -EAGAIN;
 	decoded = perf_control_decode(message, control);
 	rte_pktmbuf_free(message);
-	if (decoded && control->type == type)
+	return decoded ? 0 : -EBADMSG;
+}
+
+/* One poll for an answer of @type. True if it came; anything else that comes fails the test. */
+static bool
+poll_answer(struct client *client, struct client_chan *chan, enum perf_control_type type,
+	    struct perf_control *control)
+{
+	/* A stream can close with its result unread. */
+	bool readable = client_poll(client) || chan->closed;
+	int result = readable ? try_receive_control(client, chan, control) : -EAGAIN;
+
+	if (result == 0 && control->type == type)
 		return true;
-	if (decoded && control->type == PERF_BUSY)
+	if (result == 0 && control->type == PERF_BUSY)
 		client_fail(client, "the server was started with --once and has its client");
-	else
+	else if (result == 0 || result == -EBADMSG)
 		client_fail(client, "the listener's answer is not that of a weir-perf server");
+	else if (result == -ENODATA)
+		on_early_close(client);
 	return false;
 }
 
@@ -163,11 +244,12 @@ await_open(struct client *client, const struct client_chan *chan)
 }
 
 static void
-await_answer(struct client *client)
+await_ready(struct client *client, struct client_chan *chan)
 {
 	uint64_t deadline = rte_rdtsc() + app_cycles(ANSWER_TIMEOUT_S * APP_SECOND);
+	struct perf_control ready;
 
-	while (!client->failed && !client_poll(client)) {
+	while (!client->failed && !poll_answer(client, chan, PERF_READY, &ready)) {
 		if (app_stop_requested())
 			client_fail(client, "stopped before the test began");
 		else if (rte_rdtsc() > deadline)
@@ -182,10 +264,10 @@ check_size(struct client *client, const struct client_chan *chan)
 	const char *limited = "the server";
 	uint64_t limit = UINT64_MAX;
 
-	weir_chan_get_u64(chan->chan, "tx_max_message", &limit);
+	weir_chan_get_u64(chan->conn.chan, "tx_max_message", &limit);
 	if (client->test.size <= limit && client->test.kind == PERF_LAT) {
 		limited = "this end";
-		weir_chan_get_u64(chan->chan, "rx_max_message", &limit);
+		weir_chan_get_u64(chan->conn.chan, "rx_max_message", &limit);
 	}
 	if (client->test.size > limit)
 		client_fail(client,
@@ -206,35 +288,46 @@ open_channel(struct client *client, uint32_t index, uint64_t client_id)
 		.kind = client->test.kind,
 		.size = client->test.size,
 		.verify = client->test.verify,
+		.copy = client->test.copy,
 	};
 
 	chan->sequence = perf_first_sequence(index);
-	chan->chan = weir_connect(client->poller, client->uri, NULL, chan);
-	if (chan->chan == NULL) {
+	if (!perf_conn_connect(&chan->conn, client->poller, client->uri, client->test.stream,
+			       chan)) {
 		client_fail(client, "%s", weir_last_error());
 		return;
 	}
+	chan->framer.stream = chan->conn.stream;
 	client->awaited = chan;
 	await_open(client, chan);
-	check_size(client, chan);
+	if (!client->test.stream)
+		check_size(client, chan);
+	else if (!framer_start(&chan->framer, &control))
+		client_fail(client, "out of memory");
 	send_control(client, chan, &control);
-	await_answer(client);
-	receive_control(client, chan, PERF_READY, &control);
+	await_ready(client, chan);
 }
 
 static void
 collect_result(struct client *client, struct client_chan *chan)
 {
 	struct perf_control control = {.type = PERF_FINISH, .messages = chan->sent};
-	uint64_t rnr = 0;
 
-	if (!send_control(client, chan, &control) ||
-	    !receive_control(client, chan, PERF_RESULT, &control))
-		return;
-	weir_chan_get_u64(chan->chan, "rnr", &rnr);
+	client->awaited = chan;
+	if (client->test.stream) {
+		chan->ending = true;
+		weir_stream_shutdown(chan->conn.stream);
+	} else {
+		send_control(client, chan, &control);
+	}
+	while (!poll_answer(client, chan, PERF_RESULT, &control))
+		if (client->failed)
+			return;
+	if (client->test.stream)
+		client->result.errors += perf_miscount(chan->sent, control.messages);
 	client->result.messages += control.messages;
 	client->result.errors += control.errors;
-	client->result.rnr += control.rnr + rnr;
+	client->result.rnr += control.rnr + perf_conn_rnr(&chan->conn);
 }
 
 static void
@@ -248,10 +341,10 @@ measure(struct client *client)
 	client->deadline =
 		test->duration_ns != 0 ? client->start + app_cycles(test->duration_ns) : UINT64_MAX;
 	if (test->kind == PERF_LAT)
-		latency_run(client);
+		(test->stream ? latency_run_streams : latency_run)(client);
 	else
-		throughput_run(client);
-	for (uint32_t i = 0; i < test->channels; i++)
+		(test->stream ? throughput_run_streams : throughput_run)(client);
+	for (uint32_t i = 0; i < test->channels && !client->failed; i++)
 		collect_result(client, &client->chans[i]);
 	client->result.cycles = rte_rdtsc() - client->start;
 }
@@ -259,10 +352,11 @@ measure(struct client *client)
 static void
 close_channels(struct client *client)
 {
-	client->closing = true;
 	client->awaited = NULL;
-	for (uint32_t i = 0; i < client->test.channels; i++)
-		weir_close(client->chans[i].chan);
+	for (uint32_t i = 0; i < client->test.channels; i++) {
+		client->chans[i].ending = true;
+		perf_conn_close(&client->chans[i].conn);
+	}
 	while (!client->failed && client->closed_count < client->test.channels)
 		client_poll(client);
 }
@@ -299,8 +393,10 @@ client_run(struct weir_poller *poller, const char *uri, const struct perf_test *
 		return EXIT_FAILURE;
 	}
 	run_test(&client);
-	for (uint32_t i = 0; i < test->channels && client.chans[i].chan != NULL; i++)
-		weir_release(client.chans[i].chan);
+	for (uint32_t i = 0; i < test->channels; i++) {
+		framer_free(&client.chans[i].framer);
+		perf_conn_release(&client.chans[i].conn);
+	}
 	free(client.chans);
 	return client.failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -7,6 +7,8 @@
 
 #include <weir.h>
 
+#include "perf/conn.h"
+#include "perf/framer.h"
 #include "perf/report.h"
 #include "perf/test.h"
 
@@ -15,11 +17,15 @@ int client_run(struct weir_poller *poller, const char *uri, const struct perf_te
 
 /* The rest is for the loops that client_run() calls. */
 
+/* One channel, or with --stream one stream. */
 struct client_chan {
-	struct weir_chan *chan;
+	struct perf_conn conn;
 	uint64_t sequence; /* Of the next message to be written. */
 	uint64_t sent;
 	bool opened;
+	bool ending; /* This end has shut down or closed. */
+	bool closed;
+	struct framer framer;
 };
 
 struct client {
@@ -29,7 +35,6 @@ struct client {
 	struct client_chan *chans;
 	struct client_chan *awaited; /* The one channel on which the server may speak. */
 	uint32_t closed_count;
-	bool closing;
 	bool failed;
 	uint64_t start;
 	uint64_t deadline;
@@ -50,6 +55,12 @@ bool client_send(struct client *client, struct client_chan *chan, struct rte_mbu
 /* Polls until a message comes on @chan. NULL if the test fails first. */
 struct rte_mbuf *client_receive(struct client *client, struct client_chan *chan);
 
+/* Polls until the stream of @chan has taken all of its next message. False if the test fails. */
+bool client_write(struct client *client, struct client_chan *chan);
+
+/* Polls until the whole answer to that message has come, and checks it. Likewise. */
+bool client_read_echo(struct client *client, struct client_chan *chan);
+
 /* After a short burst or a failed weir_alloc(): fails the test unless waiting will help. */
 void client_check_refusal(struct client *client);
 
@@ -63,6 +74,8 @@ client_next_chan(const struct client *client, struct client_chan *chan)
 }
 
 void latency_run(struct client *client);
+void latency_run_streams(struct client *client);
 void throughput_run(struct client *client);
+void throughput_run_streams(struct client *client);
 
 #endif /* PERF_CLIENT_H */

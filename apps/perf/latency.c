@@ -5,7 +5,8 @@
  *
  * Between an echo's arrival and the next send there is nothing but the two calls.
  * The clock is read, the last echo checked and the next message written while a
- * message is on its way. A round trip is the time from one send to the next.
+ * message is on its way; on a stream, only the clock. A round trip is the time from
+ * one send to the next.
  */
 
 #include <rte_cycles.h>
@@ -27,6 +28,15 @@ struct stopwatch {
 	uint64_t warm_up_laps;
 	uint64_t warm_up_end;
 };
+
+static struct stopwatch
+new_stopwatch(const struct client *client)
+{
+	return (struct stopwatch){
+		.warm_up_laps = RTE_MIN(client->test.count / 10, WARM_UP_TRIPS_MAX),
+		.warm_up_end = client->start + (client->deadline - client->start) / 10,
+	};
+}
 
 static void
 record_lap(struct client *client, struct stopwatch *watch, uint64_t now)
@@ -69,10 +79,7 @@ write_message(struct client *client, const struct client_chan *chan)
 void
 latency_run(struct client *client)
 {
-	struct stopwatch watch = {
-		.warm_up_laps = RTE_MIN(client->test.count / 10, WARM_UP_TRIPS_MAX),
-		.warm_up_end = client->start + (client->deadline - client->start) / 10,
-	};
+	struct stopwatch watch = new_stopwatch(client);
 	struct client_chan *chan = client->chans;
 	struct rte_mbuf *message = write_message(client, chan);
 	struct echo echo = {0};
@@ -97,4 +104,23 @@ latency_run(struct client *client)
 	}
 	record_lap(client, &watch, rte_rdtsc());
 	check_echo(client, &echo);
+}
+
+void
+latency_run_streams(struct client *client)
+{
+	struct stopwatch watch = new_stopwatch(client);
+	struct client_chan *chan = client->chans;
+	bool more = true;
+
+	while (more && client_write(client, chan)) {
+		uint64_t now = rte_rdtsc();
+
+		record_lap(client, &watch, now);
+		more = client_continues(client, watch.laps, now);
+		if (!client_read_echo(client, chan))
+			return;
+		chan = client_next_chan(client, chan);
+	}
+	record_lap(client, &watch, rte_rdtsc());
 }

@@ -24,13 +24,21 @@
 /* Ample for a channel's least window and its control frames. */
 #define MEMORY_PER_CHANNEL (64 * UINT64_C(1024))
 
-enum { TEST, SIZE, BURST, CHANNELS, COUNT, SECONDS, VERIFY, JSON, FLAGS };
+/* Streams use none of the poller's pools, and filling them is most of the time to start. */
+#define STREAM_POOLS "memory=256K,send_memory=256K,bounce_memory=256K,unpack_buffers=1"
+
+enum { STREAM, COPY, TEST, SIZE, BURST, CHANNELS, COUNT, SECONDS, VERIFY, JSON, FLAGS };
 
 static uint64_t values[FLAGS] = {
-	[TEST] = PERF_RATE, [SIZE] = 64,	  [BURST] = 32,
-	[CHANNELS] = 1,	    [COUNT] = UINT64_MAX, [SECONDS] = 2 * APP_SECOND};
+	[TEST] = PERF_RATE,	 [SIZE] = 64,	       [BURST] = 32,
+	[CHANNELS] = 1,		 [COUNT] = UINT64_MAX, [SECONDS] = 2 * APP_SECOND,
+	[COPY] = PERF_COPY_WRITE};
 
 static struct app_flag flags[FLAGS] = {
+	[STREAM] = {"stream", APP_FLAG_SWITCH, &values[STREAM],
+		    .help = "Use byte streams, not channels. Both ends need it."},
+	[COPY] = {"copy", APP_FLAG_CHOICE, &values[COPY], .choices = perf_copy_names,
+		  .help = "Which stream calls copy; the others use the rings. Default write."},
 	[TEST] = {"test", APP_FLAG_CHOICE, &values[TEST], .choices = perf_kind_names,
 		  .help = "lat (ping-pong), rate or bw (one way). Default rate."},
 	[SIZE] = {"size", APP_FLAG_BYTES, &values[SIZE], .max = PERF_SIZE_MAX,
@@ -38,7 +46,8 @@ static struct app_flag flags[FLAGS] = {
 	[BURST] = {"burst", APP_FLAG_COUNT, &values[BURST], .min = 1, .max = PERF_BURST_MAX,
 		   .help = "Messages per weir_tx_burst() call, 1 to 512. Default 32; lat sends 1."},
 	[CHANNELS] = {"channels", APP_FLAG_COUNT, &values[CHANNELS], .min = 1,
-		      .max = PERF_CHANNELS_MAX, .help = "Channels that take turns. Default 1."},
+		      .max = PERF_CHANNELS_MAX,
+		      .help = "Channels, or streams, that take turns. Default 1."},
 	[COUNT] = {"count", APP_FLAG_COUNT, &values[COUNT], .min = 1, .max = INT64_MAX,
 		   .help = "Send this many messages in all."},
 	[SECONDS] = {"seconds", APP_FLAG_TIME, &values[SECONDS], .min = APP_MS,
@@ -58,8 +67,20 @@ static struct app_args args;
 static struct perf_test test;
 
 static void
+check_stream_flags(void)
+{
+	if (!values[STREAM] && flags[COPY].given)
+		app_bad_usage("--copy needs --stream: a channel always passes mbufs");
+	if (values[STREAM] && flags[BURST].given && values[BURST] > 1)
+		app_bad_usage("--burst cannot go with --stream, where each message is one write");
+	if (values[STREAM] && values[SIZE] == 0)
+		app_bad_usage("--size 0 cannot go with --stream, which has no empty messages");
+}
+
+static void
 read_test(void)
 {
+	check_stream_flags();
 	if (flags[COUNT].given && flags[SECONDS].given)
 		app_bad_usage("--count and --seconds cannot go together: give one of them");
 	if (values[TEST] == PERF_LAT && flags[BURST].given && values[BURST] > 1)
@@ -67,10 +88,12 @@ read_test(void)
 	test = (struct perf_test){
 		.kind = values[TEST],
 		.size = values[TEST] == PERF_BW && !flags[SIZE].given ? MIB : values[SIZE],
-		.burst = values[TEST] == PERF_LAT ? 1 : values[BURST],
+		.burst = values[TEST] == PERF_LAT || values[STREAM] ? 1 : values[BURST],
 		.channels = values[CHANNELS],
 		.count = values[COUNT],
 		.duration_ns = flags[COUNT].given ? 0 : values[SECONDS],
+		.stream = values[STREAM],
+		.copy = values[STREAM] ? values[COPY] : PERF_COPY_NONE,
 		.verify = values[VERIFY],
 		.json = values[JSON],
 	};
@@ -80,11 +103,15 @@ read_test(void)
 static void
 set_options(struct app_args *end, const char *defaults)
 {
-	char with_room[128];
+	char room[64] = "";
+	char options[192];
 
-	snprintf(with_room, sizeof(with_room), "%s,max_channels=%u,memory=%" PRIu64, defaults,
-		 test.channels, MEMORY + test.channels * MEMORY_PER_CHANNEL);
-	app_args_default_options(end, test.channels > MAX_CHANNELS ? with_room : defaults);
+	if (test.channels > MAX_CHANNELS)
+		snprintf(room, sizeof(room), ",max_channels=%u,memory=%" PRIu64, test.channels,
+			 MEMORY + test.channels * MEMORY_PER_CHANNEL);
+	snprintf(options, sizeof(options), "%s%s%s", defaults, room,
+		 values[STREAM] ? "," STREAM_POOLS : "");
+	app_args_default_options(end, options);
 }
 
 static void
@@ -102,7 +129,8 @@ set_client_options(void)
 static int
 server_main(struct weir_poller *poller, void *context __rte_unused)
 {
-	struct server_settings settings = {.uri = args.listen, .once = args.once, .parent_fd = -1};
+	struct server_settings settings = {
+		.uri = args.listen, .stream = values[STREAM], .once = args.once, .parent_fd = -1};
 
 	return server_run(poller, &settings);
 }
@@ -117,11 +145,11 @@ static int
 run_server(void)
 {
 	for (unsigned int i = 0; i < FLAGS; i++)
-		if (flags[i].given)
+		if (flags[i].given && i != STREAM)
 			app_bad_usage(
 				"--%s is not allowed with --listen: each client chooses its test",
 				flags[i].name);
-	app_args_default_options(&args, SERVER_DEFAULT_OPTIONS);
+	set_options(&args, SERVER_DEFAULT_OPTIONS);
 	return app_run(&args, server_main, NULL);
 }
 

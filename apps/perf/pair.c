@@ -71,7 +71,10 @@ static int
 server_main(struct weir_poller *poller, void *context)
 {
 	const struct pair *pair = context;
-	struct server_settings settings = {.uri = pair->uri, .once = true, .parent_fd = pair->fd};
+	struct server_settings settings = {.uri = pair->uri,
+					   .stream = pair->test->stream,
+					   .once = true,
+					   .parent_fd = pair->fd};
 
 	avoid_cpus(&pair->client_cpus);
 	return server_run(poller, &settings);

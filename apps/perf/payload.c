@@ -23,9 +23,8 @@ pattern_byte(uint64_t sequence, size_t offset)
 	return pattern_word(sequence, offset) >> offset % WORD * 8;
 }
 
-/* @offset is that of @data in its message. A segment may start and end within a word. */
-static void
-fill_segment(uint8_t *data, size_t length, uint64_t sequence, size_t offset)
+void
+payload_fill_part(uint8_t *data, size_t length, uint64_t sequence, size_t offset)
 {
 	uint64_t step = pattern_step(sequence);
 	size_t i = 0;
@@ -42,8 +41,8 @@ fill_segment(uint8_t *data, size_t length, uint64_t sequence, size_t offset)
 		data[i] = pattern_byte(sequence, offset + i);
 }
 
-static bool
-segment_matches(const uint8_t *data, size_t length, uint64_t sequence, size_t offset)
+bool
+payload_part_matches(const uint8_t *data, size_t length, uint64_t sequence, size_t offset)
 {
 	uint64_t step = pattern_step(sequence);
 	uint64_t difference = 0;
@@ -69,8 +68,8 @@ payload_fill(struct rte_mbuf *message, uint64_t sequence)
 	size_t offset = 0;
 
 	for (struct rte_mbuf *segment = message; segment != NULL; segment = segment->next) {
-		fill_segment(rte_pktmbuf_mtod(segment, uint8_t *), segment->data_len, sequence,
-			     offset);
+		payload_fill_part(rte_pktmbuf_mtod(segment, uint8_t *), segment->data_len, sequence,
+				  offset);
 		offset += segment->data_len;
 	}
 }
@@ -84,8 +83,8 @@ payload_matches(const struct rte_mbuf *message, uint64_t sequence, uint32_t leng
 	     segment = segment->next) {
 		size_t part = RTE_MIN((size_t)segment->data_len, length - offset);
 
-		if (!segment_matches(rte_pktmbuf_mtod(segment, const uint8_t *), part, sequence,
-				     offset))
+		if (!payload_part_matches(rte_pktmbuf_mtod(segment, const uint8_t *), part,
+					  sequence, offset))
 			return false;
 		offset += part;
 	}
@@ -98,7 +97,7 @@ touch_buffer(struct rte_mempool *pool __rte_unused, void *context __rte_unused, 
 {
 	struct rte_mbuf *mbuf = object;
 
-	memset(mbuf->buf_addr, 0x5a, mbuf->buf_len);
+	payload_touch(mbuf->buf_addr, mbuf->buf_len);
 }
 
 void

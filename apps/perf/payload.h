@@ -23,10 +23,21 @@ void payload_fill(struct rte_mbuf *message, uint64_t sequence);
 /* Compares the first @length bytes, or all of a shorter message. */
 bool payload_matches(const struct rte_mbuf *message, uint64_t sequence, uint32_t length);
 
+/* @offset is that of @data in its message. A part may start and end within a word. */
+void payload_fill_part(uint8_t *data, size_t length, uint64_t sequence, size_t offset);
+bool payload_part_matches(const uint8_t *data, size_t length, uint64_t sequence, size_t offset);
+
 /*
- * Writes to every buffer of the send pool. Pages that were never written all map
- * to the kernel's zero page, and copying from that would flatter the results.
+ * Pages that were never written all map to the kernel's zero page, and copying from
+ * that would flatter the results.
  */
+static inline void
+payload_touch(void *data, size_t length)
+{
+	memset(data, 0x5a, length);
+}
+
+/* Touches every buffer of the send pool. */
 void payload_touch_pool(struct weir_poller *poller);
 
 /* For send-pool messages, whose first buffer has room for a word however short they are. */
@@ -50,6 +61,35 @@ payload_check(const struct rte_mbuf *message, uint64_t sequence, bool verify)
 		return payload_matches(message, sequence, verify ? UINT32_MAX : sizeof(word));
 	memcpy(&word, rte_pktmbuf_mtod(message, const void *), sizeof(word));
 	return rte_le_to_cpu_64(word) == sequence;
+}
+
+/* The same two for a part of a message, as a stream carries it. */
+
+static inline void
+payload_write_part(uint8_t *data, size_t length, uint64_t sequence, size_t offset, bool verify)
+{
+	uint64_t word = rte_cpu_to_le_64(sequence);
+
+	if (unlikely(verify))
+		payload_fill_part(data, length, sequence, offset);
+	else if (likely(offset == 0 && length >= sizeof(word)))
+		memcpy(data, &word, sizeof(word));
+	else if (offset < sizeof(word))
+		payload_fill_part(data, RTE_MIN(length, sizeof(word) - offset), sequence, offset);
+}
+
+static inline bool
+payload_check_part(const uint8_t *data, size_t length, uint64_t sequence, size_t offset,
+		   bool verify)
+{
+	uint64_t word = rte_cpu_to_le_64(sequence);
+
+	if (unlikely(verify))
+		return payload_part_matches(data, length, sequence, offset);
+	if (likely(offset == 0 && length >= sizeof(word)))
+		return memcmp(data, &word, sizeof(word)) == 0;
+	return offset >= sizeof(word) ||
+	       payload_part_matches(data, RTE_MIN(length, sizeof(word) - offset), sequence, offset);
 }
 
 #endif /* PERF_PAYLOAD_H */

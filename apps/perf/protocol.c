@@ -15,19 +15,49 @@
 const char *const perf_kind_names[] = {
 	[PERF_LAT] = "lat", [PERF_RATE] = "rate", [PERF_BW] = "bw", [PERF_KINDS] = NULL};
 
+const char *const perf_copy_names[] = {[PERF_COPY_NONE] = "none",
+				       [PERF_COPY_WRITE] = "write",
+				       [PERF_COPY_READ] = "read",
+				       [PERF_COPY_BOTH] = "both",
+				       [PERF_COPIES] = NULL};
+
+void
+perf_control_pack(const struct perf_control *control, struct perf_control_bytes *packed)
+{
+	uint64_t words[CONTROL_WORDS];
+
+	memcpy(words, control, sizeof(words));
+	words[0] = MAGIC;
+	for (unsigned int i = 0; i < CONTROL_WORDS; i++)
+		words[i] = rte_cpu_to_le_64(words[i]);
+	memcpy(packed, words, sizeof(words));
+}
+
+bool
+perf_control_unpack(const struct perf_control_bytes *packed, struct perf_control *control)
+{
+	uint64_t words[CONTROL_WORDS];
+
+	memcpy(words, packed, sizeof(words));
+	for (unsigned int i = 0; i < CONTROL_WORDS; i++)
+		words[i] = rte_le_to_cpu_64(words[i]);
+	memcpy(control, words, sizeof(words));
+	return control->magic == MAGIC;
+}
+
 struct rte_mbuf *
 perf_control_encode(struct weir_poller *poller, const struct perf_control *control,
 		    uint32_t data_size)
 {
 	uint32_t padding = data_size == sizeof(*control) ? 1 : 0;
 	struct rte_mbuf *message = weir_alloc(poller, sizeof(*control) + padding);
-	uint64_t words[CONTROL_WORDS + 1] = {0};
-	const char *source = (const char *)words;
+	struct {
+		struct perf_control_bytes packed;
+		uint8_t padding;
+	} padded = {0};
+	const char *source = (const char *)&padded;
 
-	memcpy(words, control, sizeof(*control));
-	words[0] = MAGIC;
-	for (unsigned int i = 0; i < CONTROL_WORDS; i++)
-		words[i] = rte_cpu_to_le_64(words[i]);
+	perf_control_pack(control, &padded.packed);
 	for (struct rte_mbuf *segment = message; segment != NULL; segment = segment->next) {
 		memcpy(rte_pktmbuf_mtod(segment, void *), source, segment->data_len);
 		source += segment->data_len;
@@ -38,14 +68,8 @@ perf_control_encode(struct weir_poller *poller, const struct perf_control *contr
 bool
 perf_control_decode(const struct rte_mbuf *message, struct perf_control *control)
 {
-	uint64_t words[CONTROL_WORDS];
-	const void *bytes = rte_pktmbuf_read(message, 0, sizeof(words), words);
+	struct perf_control_bytes gathered;
+	const void *packed = rte_pktmbuf_read(message, 0, sizeof(gathered), &gathered);
 
-	if (bytes == NULL)
-		return false;
-	memmove(words, bytes, sizeof(words));
-	for (unsigned int i = 0; i < CONTROL_WORDS; i++)
-		words[i] = rte_le_to_cpu_64(words[i]);
-	memcpy(control, words, sizeof(*control));
-	return control->magic == MAGIC;
+	return packed != NULL && perf_control_unpack(packed, control);
 }

@@ -8,6 +8,10 @@
  *
  * A control message is never as long as the test's data messages, so the length
  * check that data needs anyway also tells the two apart.
+ *
+ * A stream keeps no lengths, so there the client's end of input stands for FINISH, and it is
+ * the client that finds messages missing. In lat, the server answers a message only once all
+ * of it has come, so that the two are never blocked in a write at once.
  */
 
 #ifndef PERF_PROTOCOL_H
@@ -31,12 +35,22 @@ struct perf_control {
 	uint64_t kind;
 	uint64_t size;
 	uint64_t verify;
+	uint64_t copy;
 	/* FINISH: messages sent. RESULT: messages received. */
 	uint64_t messages;
 	/* RESULT */
 	uint64_t errors;
 	uint64_t rnr;
 };
+
+struct perf_control_bytes {
+	uint8_t bytes[sizeof(struct perf_control)];
+};
+
+void perf_control_pack(const struct perf_control *control, struct perf_control_bytes *packed);
+
+/* False if @packed is not a control message. */
+bool perf_control_unpack(const struct perf_control_bytes *packed, struct perf_control *control);
 
 /* NULL while the send pool is empty. */
 struct rte_mbuf *perf_control_encode(struct weir_poller *poller, const struct perf_control *control,
@@ -50,6 +64,13 @@ static inline uint64_t
 perf_first_sequence(uint64_t channel_index)
 {
 	return channel_index << 48 | channel_index;
+}
+
+/* Messages that one end counted and the other did not. */
+static inline uint64_t
+perf_miscount(uint64_t sent, uint64_t received)
+{
+	return sent > received ? sent - received : received - sent;
 }
 
 #endif /* PERF_PROTOCOL_H */

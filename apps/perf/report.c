@@ -7,6 +7,7 @@
 
 #include "common/clock.h"
 #include "common/output.h"
+#include "perf/conn.h"
 
 static double
 message_rate(uint64_t messages, uint64_t cycles)
@@ -40,6 +41,9 @@ print_json(const struct perf_test *test, const struct perf_result *result)
 	printf("{\"test\": \"%s\", \"size\": %u, \"burst\": %u, \"channels\": %u, \"verify\": %s",
 	       perf_kind_names[test->kind], test->size, test->burst, test->channels,
 	       test->verify ? "true" : "false");
+	printf(", \"stream\": %s", test->stream ? "true" : "false");
+	if (test->stream)
+		printf(", \"copy\": \"%s\"", perf_copy_names[test->copy]);
 	printf(", \"messages\": %" PRIu64 ", \"bytes\": %" PRIu64 ", \"seconds\": %.9f",
 	       result->messages, result->messages * test->size, app_seconds(result->cycles));
 	printf(", \"msgs_per_s\": %.3f, \"bytes_per_s\": %.3f", rate, rate * test->size);
@@ -53,13 +57,24 @@ print_json(const struct perf_test *test, const struct perf_result *result)
 }
 
 static void
+print_heading(const struct perf_test *test)
+{
+	printf("%s: %u B messages ", perf_kind_names[test->kind], test->size);
+	if (test->stream)
+		printf("by %s and %s", test->copy & PERF_COPY_WRITE ? "write" : "commit",
+		       test->copy & PERF_COPY_READ ? "read" : "borrow");
+	else
+		printf("in bursts of %u", test->burst);
+	printf(" on %u %s%s, %s checked\n", test->channels, perf_conn_noun(test->stream),
+	       test->channels == 1 ? "" : "s", test->verify ? "every byte" : "sequence numbers");
+}
+
+static void
 print_text(const struct perf_test *test, const struct perf_result *result)
 {
 	double rate = message_rate(result->messages, result->cycles);
 
-	printf("%s: %u B messages in bursts of %u on %u channel%s, %s checked\n",
-	       perf_kind_names[test->kind], test->size, test->burst, test->channels,
-	       test->channels == 1 ? "" : "s", test->verify ? "every byte" : "sequence numbers");
+	print_heading(test);
 	printf("  messages  %" PRIu64 " in %.3f s\n", result->messages,
 	       app_seconds(result->cycles));
 	printf("  rate      %s, %s\n", app_quantity(rate, "msg/s").text,

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The server's loop, and its account of which channels are one client's. */
+/* The server's loop, and its account of which channels or streams are one client's. */
 
 #include "perf/server.h"
 
@@ -9,8 +9,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include <rte_branch_prediction.h>
 #include <rte_errno.h>
-#include <rte_mbuf.h>
 
 #include "common/output.h"
 #include "common/runtime.h"
@@ -103,16 +103,17 @@ admit(struct server *server, struct session *session)
 }
 
 static void
-report_visitor(const struct visitor *visitor)
+report_visitor(const struct server *server, const struct visitor *visitor)
 {
 	if (*visitor->failure != '\0') {
 		app_log("client %u failed: %s", visitor->number, visitor->failure);
 		return;
 	}
-	printf("client %u: %s, size %" PRIu64 ", channels %" PRIu64 ", messages %" PRIu64
+	printf("client %u: %s, size %" PRIu64 ", %ss %" PRIu64 ", messages %" PRIu64
 	       ", errors %" PRIu64 "\n",
 	       visitor->number, perf_kind_names[visitor->request.kind], visitor->request.size,
-	       visitor->joined, visitor->messages, visitor->errors);
+	       perf_conn_noun(server->settings->stream), visitor->joined, visitor->messages,
+	       visitor->errors);
 	fflush(stdout);
 }
 
@@ -120,7 +121,7 @@ static void
 dismiss(struct server *server, struct visitor *visitor)
 {
 	if (server->settings->parent_fd < 0)
-		report_visitor(visitor);
+		report_visitor(server, visitor);
 	if (server->settings->once && !server->stopping) {
 		server->failed = *visitor->failure != '\0' || visitor->errors != 0;
 		stop(server);
@@ -136,7 +137,7 @@ session_failure(const struct server *server, const struct session *session, int 
 	if (session->fault != NULL)
 		return session->fault;
 	if (status != 0)
-		return weir_chan_reason(session->chan);
+		return perf_conn_reason(&session->conn);
 	if (session->finished)
 		return NULL;
 	return server->stopping ? "the server was stopped" : "it left before its test ended";
@@ -159,24 +160,20 @@ on_closed(struct server *server, struct session *session, int status)
 		if (--visitor->open == 0)
 			dismiss(server, visitor);
 	}
-	rte_pktmbuf_free(session->unsent);
-	weir_release(session->chan);
-	free(session);
+	session_destroy(session);
 }
 
 static void
-on_connected(struct server *server, struct weir_chan *chan)
+on_connected(struct server *server, const struct weir_event *event)
 {
-	struct session *session = calloc(1, sizeof(*session));
+	struct perf_conn conn = perf_conn_of_event(event);
+	struct session *session = session_create(server->poller, &conn);
 
 	if (session == NULL) {
-		weir_abort(chan);
+		perf_conn_release(&conn);
 		return;
 	}
-	session->poller = server->poller;
-	session->chan = chan;
 	LIST_INSERT_HEAD(&server->sessions, session, link);
-	weir_chan_set_context(chan, session);
 	if (server->stopping)
 		session_stop(session);
 }
@@ -201,7 +198,7 @@ static void
 on_event(struct server *server, const struct weir_event *event)
 {
 	if (event->type == WEIR_EVENT_CONNECTED) {
-		on_connected(server, event->chan);
+		on_connected(server, event);
 	} else if (event->type == WEIR_EVENT_LISTENER_FAILED) {
 		app_log("the device behind %s was removed", server->settings->uri);
 		server->failed = true;
@@ -209,7 +206,9 @@ on_event(struct server *server, const struct weir_event *event)
 	} else if (event->context != NULL) {
 		on_session_event(server, event->context, event);
 	} else if (event->type == WEIR_EVENT_CLOSED) {
-		weir_release(event->chan);
+		struct perf_conn conn = perf_conn_of_event(event);
+
+		perf_conn_release(&conn);
 	}
 }
 
@@ -248,7 +247,7 @@ server_run(struct weir_poller *poller, const struct server_settings *settings)
 {
 	struct server server = {.poller = poller, .settings = settings};
 
-	server.listener = weir_listen(poller, settings->uri, "accept=auto", NULL);
+	server.listener = perf_listen(poller, settings->uri, settings->stream);
 	if (server.listener == NULL)
 		return app_report_failure(rte_errno);
 	if (settings->parent_fd < 0)

@@ -12,6 +12,7 @@
 
 struct server_settings {
 	const char *uri;
+	bool stream;
 	bool once;
 	/* If not -1, gets a byte once clients can connect, and the server prints no results. */
 	int parent_fd;

@@ -12,8 +12,12 @@
 
 enum perf_kind { PERF_LAT, PERF_RATE, PERF_BW, PERF_KINDS };
 
-/* By kind, ending with NULL. */
+/* Which of a stream's calls copy, as bits. The others work in the rings themselves. */
+enum perf_copy { PERF_COPY_NONE, PERF_COPY_WRITE, PERF_COPY_READ, PERF_COPY_BOTH, PERF_COPIES };
+
+/* By value, ending with NULL. */
 extern const char *const perf_kind_names[];
+extern const char *const perf_copy_names[];
 
 /* What the user asked for. */
 struct perf_test {
@@ -23,6 +27,8 @@ struct perf_test {
 	uint32_t channels;
 	uint64_t count;	      /* Over all channels. UINT64_MAX if the run is timed. */
 	uint64_t duration_ns; /* 0 if the run is counted. */
+	bool stream;	      /* The test's "channels" are streams. */
+	enum perf_copy copy;
 	bool verify;
 	bool json;
 };

@@ -5,6 +5,7 @@
  *
  * Messages are written a batch at a time, for each channel in turn. There is only
  * one batch, so what waits here does not grow with the number of channels.
+ * Streams take turns too, with one write for each message.
  */
 
 #include <rte_cycles.h>
@@ -116,7 +117,7 @@ refill(struct client *client, struct batch *batch)
 static unsigned int
 offer(struct client *client, struct batch *batch)
 {
-	struct weir_chan *chan = batch->chan->chan;
+	struct weir_chan *chan = batch->chan->conn.chan;
 	unsigned int burst = client->test.burst;
 	unsigned int first = batch->next;
 	unsigned int next = first;
@@ -181,4 +182,23 @@ throughput_run(struct client *client)
 	} while (client_continues(client, sent, rte_rdtsc()));
 	rte_pktmbuf_free_bulk(&batch.messages[batch.next], batch.count - batch.next);
 	rte_pktmbuf_free(batch.body);
+}
+
+void
+throughput_run_streams(struct client *client)
+{
+	const struct perf_test *test = &client->test;
+	uint64_t per_turn = RTE_MIN(BATCH_BYTES_MAX / test->size + 1, (uint32_t)MESSAGES_PER_TURN);
+	struct client_chan *chan = client->chans;
+	uint64_t sent = 0;
+
+	do {
+		uint64_t turn_end = RTE_MIN(sent + per_turn, test->count);
+
+		for (; sent < turn_end; sent++)
+			if (!client_write(client, chan))
+				return;
+		chan = client_next_chan(client, chan);
+		client_poll(client);
+	} while (client_continues(client, sent, rte_rdtsc()));
 }

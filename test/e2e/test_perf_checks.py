@@ -13,7 +13,7 @@ MAGIC = int.from_bytes(b"weirprf1", "little")
 REQUEST, READY, BUSY, FINISH, RESULT = range(1, 6)
 LAT, RATE = 0, 1
 FIELDS = ("magic", "type", "client_id", "channels", "channel_index", "kind", "size", "verify",
-          "messages", "errors", "rnr")
+          "copy", "messages", "errors", "rnr")
 LAYOUT = struct.Struct(f"<{len(FIELDS)}Q")
 PORT = "net_pcap0,rx_pcap=script.pcap,tx_pcap=heard.pcap"
 

@@ -1,0 +1,138 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* How a session's messages pass on a channel. */
+
+#include <rte_errno.h>
+#include <rte_mbuf.h>
+
+#include "perf/payload.h"
+#include "perf/session.h"
+#include "perf/test.h"
+
+#define READ_BURST 64
+
+/* Bounds one client's share of a turn. */
+#define BURSTS_PER_TURN 4
+
+static bool
+encode_owed(struct session *session)
+{
+	struct perf_control control = session_owed_control(session);
+
+	session->unsent = perf_control_encode(session->poller, &control, session->request.size);
+	if (session->unsent == NULL)
+		return false;
+	session->owed = 0;
+	return true;
+}
+
+bool
+session_chan_flush(struct session *session)
+{
+	if (unlikely(session->owed != 0) && !encode_owed(session))
+		return false;
+	if (session->unsent == NULL)
+		return true;
+	if (unlikely(weir_tx_burst(session->conn.chan, &session->unsent, 1) == 0)) {
+		if (rte_errno == EAGAIN)
+			return false;
+		if (rte_errno != EPIPE)
+			session_break_off(session, "its max_message is too small for the answer");
+		rte_pktmbuf_free(session->unsent);
+	}
+	session->unsent = NULL;
+	return true;
+}
+
+static void
+take_request(struct session *session, const struct rte_mbuf *message)
+{
+	struct perf_control request;
+
+	session_take_request(session, perf_control_decode(message, &request) ? &request : NULL);
+}
+
+static void
+take_finish(struct session *session, const struct rte_mbuf *message)
+{
+	struct perf_control finish;
+
+	if (!perf_control_decode(message, &finish) || finish.type != PERF_FINISH) {
+		session_break_off(session, "it sent a message of the wrong size");
+		return;
+	}
+	session->errors += perf_miscount(finish.messages, session->messages);
+	session_finish(session);
+}
+
+/* Any message but a running test's data. */
+static __rte_cold void
+take_other(struct session *session, const struct rte_mbuf *message)
+{
+	if (session->state == SESSION_NEW)
+		take_request(session, message);
+	else if (session->state == SESSION_RUNNING)
+		take_finish(session, message);
+	else if (session->state != SESSION_ENDING)
+		session_break_off(session, "it sent a message out of turn");
+}
+
+/* Checks the data messages at the head of @messages, and gives their number. */
+static uint16_t
+take_data(struct session *session, struct rte_mbuf *const *messages, uint16_t count)
+{
+	uint32_t size = session->request.size;
+	bool verify = session->request.verify;
+	uint64_t sequence = session->sequence;
+	uint16_t i;
+
+	for (i = 0; i < count && likely(messages[i]->pkt_len == size); i++)
+		if (unlikely(!payload_check(messages[i], sequence + i, verify)))
+			session->errors++;
+	session->sequence += i;
+	session->messages += i;
+	return i;
+}
+
+static void
+sink(struct session *session)
+{
+	struct rte_mbuf *messages[READ_BURST];
+	uint16_t count = READ_BURST;
+
+	for (int burst = 0; burst < BURSTS_PER_TURN && count == READ_BURST; burst++) {
+		count = weir_rx_burst(session->conn.chan, messages, READ_BURST);
+		for (uint16_t i = take_data(session, messages, count); i < count; i++)
+			take_other(session, messages[i]);
+		rte_pktmbuf_free_bulk(messages, count);
+		if (session->state != SESSION_RUNNING)
+			return;
+	}
+}
+
+static void
+read_one(struct session *session)
+{
+	struct rte_mbuf *message;
+
+	if (weir_rx_burst(session->conn.chan, &message, 1) == 0)
+		return;
+	if (session->state == SESSION_RUNNING && take_data(session, &message, 1) == 1) {
+		session->unsent = message;
+		session_chan_flush(session);
+		return;
+	}
+	take_other(session, message);
+	rte_pktmbuf_free(message);
+}
+
+void
+session_chan_read(struct session *session)
+{
+	if (!session_chan_flush(session))
+		return;
+	if (session->state == SESSION_RUNNING && session->request.kind != PERF_LAT)
+		sink(session);
+	else
+		read_one(session);
+}
