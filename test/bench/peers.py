@@ -44,6 +44,7 @@ class Ucx:
     count: int
     settings: tuple[str, ...] = ()
     in_bytes: bool = False
+    options: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -68,7 +69,7 @@ class Ucx:
 
     def _work(self) -> list[str]:
         return ["-t", self.test, "-s", str(self.size), "-n", str(self.count),
-                "-w", str(self.count // 10)]
+                "-w", str(self.count // 10), *self.options]
 
     def _command(self, cpu: int, *arguments: str) -> list[str]:
         return ["env", "UCX_TLS=sm,self", *self.settings,
@@ -144,7 +145,7 @@ def read_sockperf_figure(output: str, test: str) -> float:
     return scale * float(found[1])
 
 
-def _pinned(cpu: int, *command: str) -> list[str]:
+def pinned(cpu: int, *command: str) -> list[str]:
     return ["taskset", "-c", str(cpu), *command]
 
 
@@ -164,8 +165,8 @@ class Sockperf:
 
     def measure(self) -> float:
         both = ["--tcp", "-i", SERVER_ADDRESS, "-p", str(SOCKPERF_PORT), *self.options]
-        serve = _pinned(self.host.server_cpu, "sockperf", "sr", *both)
-        connect = _pinned(self.host.client_cpu, "sockperf", *self._work(), *both)
+        serve = pinned(self.host.server_cpu, "sockperf", "sr", *both)
+        connect = pinned(self.host.client_cpu, "sockperf", *self._work(), *both)
         with Process([*self.veth.server_side(), *serve]) as server:
             self.veth.await_listener(server, SOCKPERF_PORT)
             with Process(connect) as client:
@@ -197,9 +198,9 @@ class Iperf:
 
     def measure(self) -> float:
         port = ["-p", str(IPERF_PORT)]
-        serve = _pinned(self.host.server_cpu, "iperf3", "-s", "-1", "-B", SERVER_ADDRESS, *port)
-        connect = _pinned(self.host.client_cpu, "iperf3", "-c", SERVER_ADDRESS, *port, "--json",
-                          *self._work())
+        serve = pinned(self.host.server_cpu, "iperf3", "-s", "-1", "-B", SERVER_ADDRESS, *port)
+        connect = pinned(self.host.client_cpu, "iperf3", "-c", SERVER_ADDRESS, *port, "--json",
+                         *self._work())
         with Process([*self.veth.server_side(), *serve]) as server:
             self.veth.await_listener(server, IPERF_PORT)
             with Process(connect) as client:

@@ -52,8 +52,11 @@ class Process:
     def output(self) -> str:
         return _contents(self._stdout)
 
+    def errors(self) -> str:
+        return _contents(self._stderr)
+
     def failure(self, what: str) -> BenchError:
-        lines = self.output().splitlines()[-10:] + _contents(self._stderr).splitlines()[-10:]
+        lines = self.output().splitlines()[-10:] + self.errors().splitlines()[-10:]
         return BenchError("\n  ".join([f"{self._command}: {what}", *lines]))
 
     def tell(self, line: str) -> None:

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """What is compared: the work, the target, and the peer's modes that may be its best.
 
-UCX is met at its message interfaces, tags and active messages. Its streams keep no message
-boundaries, and UCT is the layer of Weir's drivers, not of its channels.
+Channels meet UCX at its message interfaces, tags and active messages, and streams meet its streams.
+UCT is the layer of Weir's drivers, and is left out.
 """
 
 import contextlib
@@ -25,6 +25,7 @@ LATENCY = Unit("ns", 1, lower_is_better=True)
 UCX_DEEP_FIFO = ("UCX_MM_FIFO_SIZE=256", "UCX_MM_FIFO_HUGETLB=try")
 UCX_EAGER = ("UCX_RNDV_THRESH=inf",)
 UCX_LARGE_SEGMENTS = ("UCX_MM_SEG_SIZE=65000", "UCX_MM_FIFO_SIZE=16")
+UCX_FEW_SEGMENTS = ("UCX_MM_SEG_SIZE=65000", "UCX_MM_FIFO_SIZE=4")
 WEIR_LARGE_FRAMES = ("-o", "frame_size=32K,window_max=16")
 TESTPMD_SMALL_MBUFS = ("--mbuf-size=320", "--mbcache=512")
 
@@ -39,6 +40,7 @@ class Section:
     setting: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
     probed: bool = True  # Whether pairs are sorted by the speed of a cache line.
     pairs_factor: int = 1  # For runs so short that it takes this many times the pairs.
+    on_verbs: bool = False  # Whether it needs an RDMA device.
 
 
 def _ucx_latency(host: Host) -> tuple[Ucx, ...]:
@@ -85,6 +87,32 @@ def shared_memory_rows(host: Host, tuning: Tuning) -> list[Row]:
     ]
 
 
+def stream_rows(host: Host, tuning: Tuning) -> list[Row]:
+    """Weir's driver copies each byte to private memory even for a borrow, as "-r recv" does."""
+    def weir(test: str, size: int, copy: str) -> WeirPerf:
+        return WeirPerf(host, tuning.on_stream(copy), test, size)
+
+    def bandwidth(*receives: str) -> tuple[Ucx, ...]:
+        return tuple(Ucx(host, "stream_bw", 64 * KIB, 40_000, settings, True, ("-r", receive))
+                     for receive in receives
+                     for settings in ((), UCX_LARGE_SEGMENTS, UCX_FEW_SEGMENTS))
+
+    def latency(*receives: str) -> tuple[Ucx, ...]:
+        return tuple(Ucx(host, "stream_lat", 64, 200_000, options=("-r", receive))
+                     for receive in receives)
+
+    return [
+        Row("stream-64k", "64 KiB, borrowed", BANDWIDTH, weir("bw", 64 * KIB, "write"),
+            "UCX", bandwidth("recv_data", "recv"), 1.2),
+        Row("stream-latency", "64 B one way, borrowed", LATENCY, weir("lat", 64, "write"),
+            "UCX", latency("recv_data", "recv"), 1),
+        Row("stream-64k-read", "64 KiB, read", BANDWIDTH, weir("bw", 64 * KIB, "both"),
+            "UCX -r recv", bandwidth("recv"), None),
+        Row("stream-latency-read", "64 B one way, read", LATENCY, weir("lat", 64, "both"),
+            "UCX -r recv", latency("recv"), None),
+    ]
+
+
 def tcp_rows(host: Host, tuning: Tuning, veth: Veth) -> list[Row]:
     def weir(test: str, size: int, burst: int | None = None) -> WeirPerf:
         return WeirPerf(host, tuning, test, size, burst, veth, VETH_RUN_S)
@@ -106,6 +134,7 @@ def sections(host: Host, tuning: Tuning) -> list[Section]:
     veth = Veth()
     return [
         Section("shm", "shm, between two processes", shared_memory_rows(host, tuning)),
+        Section("stream", "streams on shm, between two processes", stream_rows(host, tuning)),
         # The machine changes speed within most runs this long, so probes would drop them all.
         Section("tcp", "tcp, over a veth pair", tcp_rows(host, tuning, veth), veth.joined,
                 probed=False),

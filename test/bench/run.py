@@ -147,13 +147,13 @@ def main() -> int:
     host = Host(args.build, *(args.cpus or default_cpus()))
     tuning = Tuning(tuple(args.weir_args), tuple(args.client_args))
     offered = [*sections(host, tuning), watched.section(host), idle.section(host),
-               verbs.section(host, tuning, args)]
+               *verbs.sections(host, tuning, args)]
     wanted = chosen(offered, args.only, parser)
     if args.list:
         for section in wanted:
             list_section(section)
         return 0
-    if wanted[-1].key != verbs.KEY:
+    if not wanted[-1].on_verbs:
         enter_namespace()
     elif not verbs.is_at_hand(wanted, args):
         return 0 if verbs.delegate(host, wanted, args) else 1

@@ -20,6 +20,10 @@ def test_each_weir_test_has_its_figure(test, figure):
     assert read_figure(json.dumps(FLAWLESS), test) == figure
 
 
+def test_weirs_mean_latency_is_half_a_round_trip():
+    assert read_figure(json.dumps(FLAWLESS | {"msgs_per_s": 1e6}), "lat", mean=True) == 500
+
+
 @pytest.mark.parametrize("flaw", [{"errors": 1}, {"rnr": 1}, {"messages": 0}])
 def test_a_flawed_weir_run_has_no_figure(flaw):
     with pytest.raises(ValueError):

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Reading perftest's results, and the verbs section's place in a run."""
+"""Reading perftest's and rstream's results, and their sections' place in a run."""
 
 import subprocess
 import sys
@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import rstream
 from perftest import read_figure
 
 BANDWIDTH = """ #bytes     #iterations    BW peak[MB/sec]    BW average[MB/sec]   MsgRate[Mpps]
@@ -14,6 +15,9 @@ BANDWIDTH = """ #bytes     #iterations    BW peak[MB/sec]    BW average[MB/sec] 
 """
 LATENCY = """ #bytes #iterations    t_min[usec]    t_max[usec]  t_typical[usec]    t_avg[usec]
  64      10000          10.56          391.49       11.25    \t       13.38
+"""
+RSTREAM = """name      bytes   xfers   iters   total       time     Gb/sec    usec/xfer
+custom    {}      1       5k      625k        0.35s{:10.2f}{:11.2f}
 """
 
 
@@ -29,10 +33,27 @@ def test_a_perftest_run_without_its_summary_has_no_figure(output):
         read_figure(output, "lat", 64)
 
 
+@pytest.mark.parametrize("test, size, gigabits, microseconds, figure", [
+    ("lat", 64, 0.01, 40, 40_000), ("bw", 64, 0.01, 40, 1.6e6), ("bw", 64, 4.1, 0.12, 4.1e9 / 8)])
+def test_rstream_figures_come_from_its_more_exact_column(test, size, gigabits, microseconds,
+                                                         figure):
+    output = RSTREAM.format(size, gigabits, microseconds)
+    assert rstream.read_figure(output, "", test, size) == pytest.approx(figure)
+
+
+@pytest.mark.parametrize("output, errors", [
+    (RSTREAM.splitlines()[0], ""),
+    (RSTREAM.format(64, 0.01, 40), "rrecv: Connection reset by peer\n")])
+def test_a_broken_rstream_run_has_no_figure(output, errors):
+    with pytest.raises(ValueError):
+        rstream.read_figure(output, errors, "lat", 64)
+
+
+@pytest.mark.parametrize("section", ["verbs", "rstream"])
 @pytest.mark.parametrize("args, emulated", [([], True), (["--verbs-address", "192.0.2.1"], False)])
-def test_the_section_says_whether_it_is_emulated(args, emulated):
+def test_the_section_says_whether_it_is_emulated(section, args, emulated):
     listing = subprocess.check_output(
-        [sys.executable, "-B", Path(__file__).with_name("run.py"), "--list", "--only", "verbs",
+        [sys.executable, "-B", Path(__file__).with_name("run.py"), "--list", "--only", section,
          *args], text=True, timeout=60)
-    assert listing.startswith("verbs: ")
+    assert listing.startswith(f"{section}: ")
     assert ("EMULATED" in listing) == emulated

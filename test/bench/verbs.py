@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""The verbs section: on a device of this host, or on rxe in a guest."""
+"""The sections on verbs: on a device of this host, or on rxe in a guest."""
 
 import argparse
 import ipaddress
@@ -13,10 +13,10 @@ import report
 from host import Host
 from method import Row, Unit
 from perftest import MIB, Perftest
-from rows import Section
+from rows import KIB, Section
+from rstream import Rstream
 from weir_perf import Tuning, WeirPerf
 
-KEY = "verbs"
 RIG = Path(__file__).resolve().parent.parent / "vm/run"
 RUN_S = 1
 # Beyond the time limit, for the boot and the last pair.
@@ -30,6 +30,11 @@ LATENCY = Unit("us", 1e3, lower_is_better=True)
 SMALL_POOLS = ("-o", "memory=16M,send_memory=8M,connect_timeout=20s")
 INLINE = ("-I", "64")
 POST_LISTS = ("-l", "32", "-Q", "32", "--recv_post_list", "32")
+
+STREAM_RUN_S = 0.5
+# Busy polling is rstream's default, with rings of 1 MiB: twice what -B says.
+RSTREAM_MODES = ((), ("-T", "b"), ("-T", "a"))
+RSTREAM_RINGS = (("-B", str(64 * KIB)), ("-B", str(2 * MIB)))
 
 
 def ipv4_address(text: str) -> str:
@@ -46,12 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--in-guest", action="store_true", help=argparse.SUPPRESS)
 
 
-def section(host: Host, tuning: Tuning, args: argparse.Namespace) -> Section:
-    emulated = args.verbs_address is None
-    address = args.verbs_address or (os.environ["RXE_ADDR"] if args.in_guest else "")
-    if emulated:
-        tuning = Tuning(SMALL_POOLS + tuning.both, tuning.client)
-
+def _channel_rows(host: Host, tuning: Tuning, address: str, emulated: bool) -> list[Row]:
     def weir(test: str, size: int, burst: int | None = None) -> WeirPerf:
         return WeirPerf(host, tuning, test, size, burst, seconds=RUN_S, verbs_address=address)
 
@@ -61,7 +61,7 @@ def section(host: Host, tuning: Tuning, args: argparse.Namespace) -> Section:
         count = counts[0] if emulated else counts[1]
         return tuple(Perftest(host, address, test, size, count, mode) for mode in options)
 
-    rows = [
+    return [
         Row("verbs-burst", "64 B, bursts of 32", RATE, weir("rate", 64, burst=32), "ib_send_bw",
             modes("rate", 64, (32_000, 3_200_000), INLINE, POST_LISTS, POST_LISTS + INLINE), 5),
         Row("verbs-latency", "64 B one way, median", LATENCY, weir("lat", 64), "ib_send_lat",
@@ -69,8 +69,40 @@ def section(host: Host, tuning: Tuning, args: argparse.Namespace) -> Section:
         Row("verbs-1m", "1 MiB", BANDWIDTH, weir("bw", MIB), "ib_send_bw",
             modes("bw", MIB, (32, 5000), (), ("-t", "4")), 0.9),
     ]
+
+
+def _stream_rows(host: Host, tuning: Tuning, address: str, emulated: bool) -> list[Row]:
+    """Both copy on both sides, and give the mean over a whole run."""
+    def row(test: str, size: int, key: str, title: str, counts: tuple[int, int]) -> Row:
+        """The counts are for about STREAM_RUN_S, on rxe and on a card."""
+        weir = WeirPerf(host, tuning.on_stream("both"), test, size, seconds=STREAM_RUN_S,
+                        verbs_address=address, mean=True)
+        modes = RSTREAM_MODES + (RSTREAM_RINGS if test == "bw" or size == MIB else ())
+        count = counts[0] if emulated else counts[1]
+        return Row(f"rstream-{key}", title, LATENCY if test == "lat" else BANDWIDTH, weir,
+                   "rstream",
+                   tuple(Rstream(host, address, test, size, count, mode) for mode in modes), 1)
+
+    return [
+        row("lat", 64, "lat-64", "64 B one way, mean", (5000, 150_000)),
+        row("lat", 4 * KIB, "lat-4k", "4 KiB one way, mean", (1500, 60_000)),
+        row("lat", MIB, "lat-1m", "1 MiB one way, mean", (8, 1500)),
+        row("bw", 64, "bw-64", "64 B", (6000, 1_000_000)),
+        row("bw", 4 * KIB, "bw-4k", "4 KiB", (1500, 300_000)),
+        row("bw", MIB, "bw-1m", "1 MiB", (8, 1500)),
+    ]
+
+
+def sections(host: Host, tuning: Tuning, args: argparse.Namespace) -> list[Section]:
+    emulated = args.verbs_address is None
+    address = args.verbs_address or (os.environ["RXE_ADDR"] if args.in_guest else "")
+    if emulated:
+        tuning = Tuning(SMALL_POOLS + tuning.both, tuning.client)
     where = "EMULATED: on rxe in a guest" if emulated else f"through the device at {address}"
-    return Section(KEY, f"verbs, {where}", rows, probed=False)
+    return [Section(key, f"{title}, {where}", rows(host, tuning, address, emulated),
+                    probed=False, on_verbs=True)
+            for key, title, rows in (("verbs", "verbs", _channel_rows),
+                                     ("rstream", "streams on verbs", _stream_rows))]
 
 
 def _rerun(wrapper: list[str], sections: list[Section], *more: str) -> bool:
@@ -94,16 +126,19 @@ def _measure_in_guest(host: Host, verbs: Section, time_limit: int) -> bool:
 
 
 def delegate(host: Host, wanted: list[Section], args: argparse.Namespace) -> bool:
-    """Give verbs a process of its own: its device is not in the others' network namespace."""
-    *others, verbs = wanted
+    """Give each section on verbs a process: its device is not in the others' network namespace."""
+    others = [section for section in wanted if not section.on_verbs]
     good = not others or _rerun([], others)
-    if others:
-        print()
-    if args.verbs_address is not None:
-        return _rerun([], [verbs]) and good
-    return _measure_in_guest(host, verbs, args.time_limit) and good
+    for section in wanted[len(others):]:
+        if section is not wanted[0]:
+            print()
+        if args.verbs_address is not None:
+            good &= _rerun([], [section])
+        else:
+            good &= _measure_in_guest(host, section, args.time_limit)
+    return good
 
 
 def is_at_hand(wanted: list[Section], args: argparse.Namespace) -> bool:
-    """Whether verbs is all there is to measure, and its device is here."""
+    """Whether one section on verbs is all there is to measure, and its device is here."""
     return len(wanted) == 1 and (args.in_guest or args.verbs_address is not None)

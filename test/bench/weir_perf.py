@@ -14,11 +14,13 @@ RUN_S = 0.3
 FIGURES = {"lat": "p50_ns", "rate": "msgs_per_s", "bw": "bytes_per_s"}
 
 
-def read_figure(output: str, test: str) -> float:
+def read_figure(output: str, test: str, mean: bool = False) -> float:
     """Raise ValueError or KeyError unless the output is that of a flawless run."""
     result = json.loads(output)
     if result["errors"] != 0 or result["rnr"] != 0 or result["messages"] == 0:
         raise ValueError("{messages} messages, {errors} errors, {rnr} rnr".format_map(result))
+    if mean and test == "lat":
+        return 1e9 / (2 * float(result["msgs_per_s"]))
     return float(result[FIGURES[test]])
 
 
@@ -28,6 +30,9 @@ class Tuning:
 
     both: tuple[str, ...] = ()
     client: tuple[str, ...] = ()
+
+    def on_stream(self, copy: str) -> "Tuning":
+        return Tuning(("--stream", *self.both), ("--copy", copy, *self.client))
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,7 @@ class WeirPerf:
     veth: Veth | None = None  # By tcp over this, and not by shm.
     seconds: float = RUN_S
     verbs_address: str | None = None  # By verbs, through the device that has it.
+    mean: bool = False  # Latency over the whole run, warm-up included, and not the median.
 
     @property
     def name(self) -> str:
@@ -54,7 +60,7 @@ class WeirPerf:
             output = client.finish()
             server.finish()
             try:
-                return read_figure(output, self.test)
+                return read_figure(output, self.test, self.mean)
             except (ValueError, KeyError) as error:
                 raise client.failure(f"bad result: {error}") from error
 
