@@ -8,6 +8,7 @@
 
 #include <string.h>
 
+#include "base/clock.h"
 #include "model.h"
 
 static void *
@@ -215,7 +216,8 @@ peer_answers(const struct sim_qp *qp)
 static void
 wait_for_answer(struct sim_qp *qp, struct sim_send *send)
 {
-	uint64_t timeout = sim_dev(qp->base.dev)->conf.retry_timeout;
+	uint64_t timeout =
+		sim_dev(qp->base.dev)->conf.retry_timeout ?: qp->param.give_up_ms * WEIR_NS_PER_MS;
 
 	if (send->give_up == 0)
 		send->give_up = timeout == 0 ? SIM_NEVER : sim.now + timeout;
