@@ -4,28 +4,6 @@
 
 #include "traffic.h"
 
-/* A connector, and its request at a listener that answers by hand. */
-static struct link
-request_pending(const char *connect_options)
-{
-	struct node *a = node_open("");
-	struct node *b = node_open("");
-	struct link link;
-
-	node_listen(b, "accept=manual");
-	link.a = probe_connect(a, &b->uri, connect_options);
-	link.b = node_await_arrival(b);
-	CHECK_EQ(link.b->events[WEIR_EVENT_REQUEST], 1);
-	return link;
-}
-
-static void
-accept_onto(struct probe *request, struct node *node, const char *options)
-{
-	CHECK(weir_accept(request->chan, node->poller, options, request) == 0);
-	request->node = node;
-}
-
 CHAN_TEST(accept, request_shows_its_peer_and_waits_for_an_answer)
 {
 	struct link link = request_pending("greeting=open sesame");

@@ -3,7 +3,6 @@
 /* Forking, and the pages that registration takes. */
 
 #include <stdlib.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <rte_malloc.h>
@@ -14,12 +13,6 @@
 
 #define HUGEPAGE (2 * MIB)
 
-static bool
-refused(bool failed)
-{
-	return failed && rte_errno == ECHILD && strstr(weir_last_error(), "fork") != NULL;
-}
-
 /* The calls with no result must do nothing, which the parent's traffic then shows. */
 static bool
 inherited_handles_fail(struct link link, struct rte_mbuf *message)
@@ -28,30 +21,21 @@ inherited_handles_fail(struct link link, struct rte_mbuf *message)
 	struct uri uri = target_fresh_uri();
 	struct weir_event event;
 	struct rte_mbuf *got;
-	bool all = refused(weir_tx_burst(link.a->chan, &message, 1) == 0) &&
-		   refused(weir_rx_burst(link.b->chan, &got, 1) == 0) &&
-		   refused(weir_poll(link.b->node->poller, &event, 1) == 0) &&
-		   refused(weir_alloc(poller, 1) == NULL) &&
-		   refused(weir_connect(poller, link.b->node->uri.text, NULL, NULL) == NULL) &&
-		   refused(weir_listen(poller, uri.text, NULL, NULL) == NULL) &&
-		   refused(weir_mem_register(poller, &event, sizeof(event)) < 0) &&
-		   refused(weir_poller_create(NULL) == NULL);
+	bool all = refused_in_child(weir_tx_burst(link.a->chan, &message, 1) == 0) &&
+		   refused_in_child(weir_rx_burst(link.b->chan, &got, 1) == 0) &&
+		   refused_in_child(weir_poll(link.b->node->poller, &event, 1) == 0) &&
+		   refused_in_child(weir_alloc(poller, 1) == NULL) &&
+		   refused_in_child(weir_connect(poller, link.b->node->uri.text, NULL, NULL) ==
+				    NULL) &&
+		   refused_in_child(weir_listen(poller, uri.text, NULL, NULL) == NULL) &&
+		   refused_in_child(weir_mem_register(poller, &event, sizeof(event)) < 0) &&
+		   refused_in_child(weir_poller_create(NULL) == NULL);
 
 	weir_close(link.a->chan);
 	weir_release(link.b->chan);
 	weir_listener_close(link.b->node->listener);
 	weir_poller_destroy(poller);
 	return all;
-}
-
-static void
-expect_success(pid_t child)
-{
-	int status = -1;
-
-	CHECK(child > 0);
-	WAIT(waitpid(child, &status, WNOHANG) == child);
-	CHECK_EQ(status, 0);
 }
 
 CHAN_TEST(fork, child_touches_its_heap_gets_errors_and_spoils_nothing)

@@ -2,49 +2,10 @@
 
 /* Time stalled: each cause is charged while it lasts, and no other is. */
 
+#include "blame.h"
 #include "traffic.h"
 
-#define SPAN (20 * MS)
 #define HELD_MAX 256
-
-enum cause { CREDIT, SENDQ, TX_BUFFERS, RX_BUFFERS, READER, CAUSES, NONE = CAUSES };
-
-static const char *const keys[CAUSES] = {
-	[CREDIT] = "tx_stall_credit_ns",      [SENDQ] = "tx_stall_sendq_ns",
-	[TX_BUFFERS] = "tx_stall_buffers_ns", [RX_BUFFERS] = "rx_stall_buffers_ns",
-	[READER] = "rx_stall_reader_ns",
-};
-
-/* Over a span of polling, "cause" takes all of the time and the others none. */
-static void
-expect_stall(const struct probe *probe, enum cause cause)
-{
-	uint64_t before[CAUSES];
-	uint64_t start;
-
-	settle();
-	start = target_now();
-	for (enum cause i = 0; i < CAUSES; i++)
-		before[i] = probe_get(probe, keys[i]);
-	pass_time(SPAN);
-	for (enum cause i = 0; i < CAUSES; i++) {
-		uint64_t stalled = probe_get(probe, keys[i]) - before[i];
-		uint64_t elapsed = target_now() - start;
-
-		/* The margin is for the difference between the library's clock and the suite's. */
-		if (i == cause ? stalled < SPAN - SPAN / 20 || stalled > elapsed + elapsed / 20
-			       : stalled != 0)
-			cr_assert_fail("%s grew by %" PRIu64 " in %" PRIu64 " ns", keys[i], stalled,
-				       elapsed);
-	}
-}
-
-static void
-expect_stalls(struct link link, enum cause at_sender, enum cause at_receiver)
-{
-	expect_stall(link.a, at_sender);
-	expect_stall(link.b, at_receiver);
-}
 
 CHAN_TEST(stalls, unread_messages_stall_the_reader_and_the_senders_credit)
 {
@@ -145,7 +106,8 @@ CHAN_TEST_ON_SIM(stalls, they_end_with_the_channel)
 	offer_until_blocked(link.a);
 	weir_abort(link.a->chan);
 	WAIT(probe_is_closed(link.a) && probe_is_closed(link.b));
-	CHECK(probe_get(link.a, keys[CREDIT]) > 0 && probe_get(link.b, keys[READER]) > 0);
+	CHECK(probe_get(link.a, stall_keys[CREDIT]) > 0 &&
+	      probe_get(link.b, stall_keys[READER]) > 0);
 	expect_stalls(link, NONE, NONE);
 }
 

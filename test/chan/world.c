@@ -4,16 +4,21 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 
 #include <rte_malloc.h>
 
 #include "chan/chan.h"
 #include "common/pattern.h"
 #include "common/process.h"
+#include "stream/stream.h"
 
 #define DEFAULTS                                                                                   \
 	"frame_size=2K,max_message=256K,memory=2M,send_memory=2M,bounce_memory=512K,"              \
 	"unpack_buffers=512,max_channels=32,keepalive_timeout=off,window_idle=off"
+
+/* Streams use no mbufs, and registering pools is slow in a guest. */
+#define NO_POOLS "frame_size=512,memory=16K,send_memory=4K,bounce_memory=4K,unpack_buffers=1,"
 
 #define EVENTS_MAX 32
 #define HURRIED_STEP (MS / 10)
@@ -44,15 +49,22 @@ probe_connect(struct node *node, const struct uri *uri, const char *options)
 {
 	struct probe *probe = probe_create(node);
 
-	probe->chan = weir_connect(node->poller, uri->text, options, probe);
-	probe->released = probe->chan == NULL;
+	if (world.kind == WEIR_KIND_STREAM)
+		probe->stream = weir_stream_connect(node->poller, uri->text, options, probe);
+	else
+		probe->chan = weir_connect(node->poller, uri->text, options, probe);
+	probe->released = probe->chan == NULL && probe->stream == NULL;
 	return probe->released ? NULL : probe;
 }
 
 void
 probe_release(struct probe *probe)
 {
-	if (!probe->released)
+	if (probe->released)
+		return;
+	if (probe->stream != NULL)
+		weir_stream_release(probe->stream);
+	else
 		weir_release(probe->chan);
 	probe->released = true;
 }
@@ -62,7 +74,10 @@ probe_get(const struct probe *probe, const char *key)
 {
 	uint64_t value;
 
-	CHECK(weir_chan_get_u64(probe->chan, key, &value) == 0);
+	if (probe->stream != NULL)
+		CHECK(weir_stream_get_u64(probe->stream, key, &value) == 0);
+	else
+		CHECK(weir_chan_get_u64(probe->chan, key, &value) == 0);
 	return value;
 }
 
@@ -71,14 +86,24 @@ probe_text(const struct probe *probe, const char *key)
 {
 	static char text[WEIR_ADDRESS_MAX];
 
-	CHECK(weir_chan_get(probe->chan, key, text, sizeof(text)) >= 0);
+	if (probe->stream != NULL)
+		CHECK(weir_stream_get(probe->stream, key, text, sizeof(text)) >= 0);
+	else
+		CHECK(weir_chan_get(probe->chan, key, text, sizeof(text)) >= 0);
 	return text;
+}
+
+const char *
+probe_reason(const struct probe *probe)
+{
+	return probe->stream != NULL ? weir_stream_reason(probe->stream)
+				     : weir_chan_reason(probe->chan);
 }
 
 struct weir_qp *
 probe_qp(const struct probe *probe)
 {
-	return probe->chan->conn.qp;
+	return probe->stream != NULL ? probe->stream->conn.qp : probe->chan->conn.qp;
 }
 
 void
@@ -91,7 +116,7 @@ void
 probe_await_writable(struct probe *probe)
 {
 	WAIT(probe->events[WEIR_EVENT_WRITABLE] != 0 || probe_is_closed(probe));
-	cr_assert(!probe_is_closed(probe), "%s", weir_chan_reason(probe->chan));
+	cr_assert(!probe_is_closed(probe), "%s", probe_reason(probe));
 }
 
 /* Events */
@@ -101,12 +126,15 @@ check_event(const struct probe *probe, const struct weir_event *event, bool from
 {
 	const uint32_t *seen = probe->events;
 	bool is_tx_event = event->type == WEIR_EVENT_WRITABLE || event->type == WEIR_EVENT_TX_ENDED;
+	bool is_split = world.split && probe->stream == NULL;
 
-	CHECK(event->chan == probe->chan && event->type < EVENT_TYPES);
+	CHECK(event->kind == WEIR_KIND_STREAM ? event->stream == probe->stream
+					      : event->chan == probe->chan);
+	CHECK(event->kind != WEIR_KIND_LISTENER && event->type < EVENT_TYPES);
 	CHECK(event->cookie == 0 && is_all_zero(event->reserved, sizeof(event->reserved)));
 	CHECK(seen[WEIR_EVENT_CLOSED] == 0);
 	CHECK(!probe->released || from_tx_poller);
-	CHECK(from_tx_poller == (world.split && is_tx_event));
+	CHECK(from_tx_poller == (is_split && is_tx_event));
 	if (event->type == WEIR_EVENT_REQUEST || event->type == WEIR_EVENT_CONNECTED)
 		CHECK(seen[event->type] == 0 && seen[WEIR_EVENT_CONNECTED] == 0);
 	else if (event->type != WEIR_EVENT_CLOSED)
@@ -116,7 +144,7 @@ check_event(const struct probe *probe, const struct weir_event *event, bool from
 	if (event->type != WEIR_EVENT_CLOSED)
 		CHECK(event->status == 0 && event->length == 0);
 	else
-		CHECK_EQ(seen[WEIR_EVENT_TX_ENDED], world.split && seen[WEIR_EVENT_WRITABLE] != 0);
+		CHECK_EQ(seen[WEIR_EVENT_TX_ENDED], is_split && seen[WEIR_EVENT_WRITABLE] != 0);
 }
 
 /* A listener's context is its node, and so at first is that of each channel from it. */
@@ -127,8 +155,13 @@ probe_for(struct node *node, const struct weir_event *event)
 		return event->context;
 	CHECK(event->type == WEIR_EVENT_REQUEST || event->type == WEIR_EVENT_CONNECTED);
 	node->arrival = probe_create(node);
-	node->arrival->chan = event->chan;
-	weir_chan_set_context(event->chan, node->arrival);
+	if (event->kind == WEIR_KIND_STREAM) {
+		node->arrival->stream = event->stream;
+		weir_stream_set_context(event->stream, node->arrival);
+	} else {
+		node->arrival->chan = event->chan;
+		weir_chan_set_context(event->chan, node->arrival);
+	}
 	return node->arrival;
 }
 
@@ -139,7 +172,7 @@ take_event(struct node *node, const struct weir_event *event, bool from_tx_polle
 
 	if (event->type == WEIR_EVENT_LISTENER_FAILED) {
 		CHECK(event->listener == node->listener && event->context == node);
-		CHECK_EQ(event->status, -ENODEV);
+		CHECK(event->kind == WEIR_KIND_LISTENER && event->status == -ENODEV);
 		node->listener_failures++;
 		return;
 	}
@@ -207,7 +240,8 @@ node_create(const char *options)
 	char all[512];
 
 	CHECK(node != NULL);
-	snprintf(all, sizeof(all), DEFAULTS ",%s", options);
+	snprintf(all, sizeof(all), DEFAULTS ",%s%s", world.kind == WEIR_KIND_STREAM ? NO_POOLS : "",
+		 options);
 	node->poller = weir_poller_create(all);
 	CHECK(node->poller != NULL);
 	node->tx_poller = world.split ? weir_poller_split(node->poller) : node->poller;
@@ -247,7 +281,10 @@ node_listen(struct node *node, const char *options)
 {
 	if (node->uri.text[0] == '\0')
 		node->uri = target_fresh_uri();
-	node->listener = weir_listen(node->poller, node->uri.text, options, node);
+	if (world.kind == WEIR_KIND_STREAM)
+		node->listener = weir_stream_listen(node->poller, node->uri.text, options, node);
+	else
+		node->listener = weir_listen(node->poller, node->uri.text, options, node);
 	CHECK(node->listener != NULL);
 }
 
@@ -333,10 +370,37 @@ link_open(const char *options)
 	return link_open_with(options, "");
 }
 
+struct link
+request_pending(const char *connect_options)
+{
+	struct node *a = node_open("");
+	struct node *b = node_open("");
+	struct link link;
+
+	node_listen(b, "accept=manual");
+	link.a = probe_connect(a, &b->uri, connect_options);
+	link.b = node_await_arrival(b);
+	CHECK_EQ(link.b->events[WEIR_EVENT_REQUEST], 1);
+	return link;
+}
+
+void
+accept_onto(struct probe *request, struct node *node, const char *options)
+{
+	if (request->stream != NULL)
+		CHECK(weir_stream_accept(request->stream, node->poller, options, request) == 0);
+	else
+		CHECK(weir_accept(request->chan, node->poller, options, request) == 0);
+	request->node = node;
+}
+
 void
 link_close(struct link link)
 {
-	weir_close(link.a->chan);
+	if (link.a->stream != NULL)
+		weir_stream_close(link.a->stream);
+	else
+		weir_close(link.a->chan);
 	EXPECT_CLOSED(link.a, 0);
 	EXPECT_CLOSED(link.b, 0);
 }
@@ -346,6 +410,24 @@ link_release(struct link link)
 {
 	probe_release(link.a);
 	probe_release(link.b);
+}
+
+/* Forked children */
+
+bool
+refused_in_child(bool failed)
+{
+	return failed && rte_errno == ECHILD && strstr(weir_last_error(), "fork") != NULL;
+}
+
+void
+expect_success(pid_t child)
+{
+	int status = -1;
+
+	CHECK(child > 0);
+	WAIT(waitpid(child, &status, WNOHANG) == child);
+	CHECK_EQ(status, 0);
 }
 
 /* The fixture */
@@ -416,15 +498,15 @@ world_end(void)
 	ends_close();
 }
 
-static void
-run_once(void (*body)(void), bool split)
+void
+world_run_as(void (*body)(void), struct world how)
 {
 	struct baseline before = baseline_now();
 	unsigned int files = test_process_open_files();
 	struct baseline after;
 
-	world = (struct world){.split = split};
-	test_variant = split ? ", with split pollers" : "";
+	world = how;
+	test_variant = how.split ? ", with split pollers" : "";
 	ends_step_hook = nodes_poll;
 	body();
 	world_end();
@@ -438,12 +520,12 @@ run_once(void (*body)(void), bool split)
 void
 world_run_whole(void (*body)(void))
 {
-	run_once(body, false);
+	world_run_as(body, (struct world){.kind = WEIR_KIND_CHAN});
 }
 
 void
 world_run(void (*body)(void))
 {
-	run_once(body, false);
-	run_once(body, true);
+	world_run_whole(body);
+	world_run_as(body, (struct world){.kind = WEIR_KIND_CHAN, .split = true});
 }

@@ -4,13 +4,14 @@
 #define TEST_WORLD_H
 
 /*
- * The channel suite's fixture: pollers that one thread polls in turn. Each test
- * runs with whole pollers and then with split ones. Every event is checked against
- * the rules of weir.h, and at the end every resource must be back.
+ * The fixture for channels and streams: pollers that one thread polls in turn. Each test
+ * of channels runs with whole pollers and then with split ones. Every event is checked
+ * against the rules of weir.h, and at the end every resource must be back.
  */
 
 #include <errno.h>
 #include <string.h>
+#include <sys/types.h>
 
 #include <rte_errno.h>
 #include <rte_mbuf.h>
@@ -47,9 +48,10 @@ struct node {
 	struct node *next;
 };
 
-/* One end of a channel, and what has happened to it. It is the channel's context. */
+/* One end of a channel or stream, and what has happened to it. It is that end's context. */
 struct probe {
-	struct weir_chan *chan;
+	struct weir_chan *chan; /* One of these two is NULL. */
+	struct weir_stream *stream;
 	struct node *node;
 	struct probe *peer;
 	uint32_t events[EVENT_TYPES];
@@ -58,7 +60,7 @@ struct probe {
 	bool released;
 	void (*on_event)(struct probe *probe, const struct weir_event *event);
 
-	/* For traffic.h. */
+	/* For traffic.h, which counts messages, and stream/flow.h, which counts bytes. */
 	uint32_t salt;
 	uint32_t min_length;
 	uint32_t max_length;
@@ -76,11 +78,13 @@ struct link {
 };
 
 extern struct world {
+	enum weir_kind kind; /* What node_listen() and probe_connect() make. */
 	bool split;
 	bool hurried;		/* Simulated time passes fast, for tests of timeouts. */
 	bool device_may_object; /* A misbehaving peer is going to raise sim's counts of mistakes. */
 } world;
 
+void world_run_as(void (*body)(void), struct world how);
 void world_run(void (*body)(void));
 void world_run_whole(void (*body)(void)); /* Not again with split pollers. */
 
@@ -105,11 +109,12 @@ struct probe *node_await_arrival(struct node *node);
 struct weir_dev *node_dev(const struct node *node);
 uint64_t node_get(const struct node *node, const char *key);
 
-/* NULL if weir_connect() fails. */
+/* NULL if the call fails. */
 struct probe *probe_connect(struct node *node, const struct uri *uri, const char *options);
 void probe_release(struct probe *probe);
 uint64_t probe_get(const struct probe *probe, const char *key);
 const char *probe_text(const struct probe *probe, const char *key); /* Until the next call. */
+const char *probe_reason(const struct probe *probe);
 struct weir_qp *probe_qp(const struct probe *probe);
 void probe_set_quirks(const struct probe *probe, uint32_t quirks);
 
@@ -126,7 +131,7 @@ void probe_await_writable(struct probe *probe);
 		WAIT(probe_is_closed(probe));                                                      \
 		if ((probe)->status != (expected))                                                 \
 			cr_assert_fail("closed with %d (%s), not %s", (probe)->status,             \
-				       weir_chan_reason((probe)->chan), #expected);                \
+				       probe_reason(probe), #expected);                            \
 	} while (0)
 
 /* Each returns once both ends are writable. */
@@ -135,8 +140,16 @@ struct link link_between(struct node *a, struct node *b);
 struct link link_open_with(const char *options, const char *dev_options); /* On two new nodes. */
 struct link link_open(const char *options);
 
+/* A connector, and its request at a listener that answers by hand. */
+struct link request_pending(const char *connect_options);
+void accept_onto(struct probe *request, struct node *node, const char *options);
+
 /* Closes "a", and waits for a clean end of both. */
 void link_close(struct link link);
 void link_release(struct link link);
+
+/* For a forked child: whether a call that "failed" did so because of the fork. */
+bool refused_in_child(bool failed);
+void expect_success(pid_t child);
 
 #endif /* TEST_WORLD_H */

@@ -2,39 +2,11 @@
 
 /* Credits, with the kernel's own counters as the witness. */
 
-#include <stdio.h>
-#include <stdlib.h>
-
 #include "adapter.h"
+#include "common/rxe.h"
 #include "suite.h"
 
 #define MESSAGES 1500u
-
-static uint64_t
-rxe_counter(const char *name)
-{
-	char text[128];
-	FILE *file;
-
-	snprintf(text, sizeof(text), "/sys/class/infiniband/rxe0/ports/1/hw_counters/%s", name);
-	file = fopen(text, "r");
-	CHECK(file != NULL && fgets(text, sizeof(text), file) != NULL);
-	fclose(file);
-	return strtoull(text, NULL, 10);
-}
-
-struct rnr_counts {
-	uint64_t sent;
-	uint64_t received;
-};
-
-/* The kernel otherwise answers from a cache for 10 ms. */
-static struct rnr_counts
-rnr_counts(void)
-{
-	shell("echo 0 >/sys/class/infiniband/rxe0/ports/1/hw_counters/lifespan");
-	return (struct rnr_counts){rxe_counter("send_rnr_err"), rxe_counter("rcvd_rnr_err")};
-}
 
 static void
 saturate_slow_readers(struct link link)
