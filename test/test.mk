@@ -11,7 +11,7 @@ PYTHON ?= /usr/bin/python3
 test% suite/% vm/%: export WEIR_CONFIG := /dev/null
 
 # Each of these folders is one Criterion program.
-SUITES := chan driver shm tcp sim unit
+SUITES := chan stream driver shm tcp sim unit
 SUITE_BINS = $(SUITES:%=$(OUT)/test/%)
 
 STRESS_CHANNELS := 60
@@ -25,7 +25,10 @@ $(SUITE_BINS): $(OUT)/test/%: $$(call objects,test/$$*/*.c test/common/*.c) $(LI
 # It watches pollers sleep.
 $(OUT)/test/chan: override LDFLAGS += -Wl,--wrap=nanosleep
 
-# It borrows the channel suite's fixture, and counts system calls.
+# It borrows the channel suite's fixture.
+$(OUT)/test/stream: $(call objects,test/chan/world.c test/chan/traffic.c test/chan/blame.c)
+
+# It borrows the same, and counts system calls.
 $(OUT)/test/tcp: $(call objects,test/chan/world.c test/chan/traffic.c)
 $(OUT)/test/tcp: override LDFLAGS += $(foreach f,send recv sendmsg recvmsg epoll_wait,-Wl,--wrap=$f)
 
@@ -63,7 +66,7 @@ test-full:
 test-unit:
 	@config/packages install build test
 	@WEIR_TEST_TARGETS=sim $(MAKE) $(JOBS) --output-sync test-suites \
-		SUITES='unit driver chan'
+		SUITES='unit driver chan stream'
 
 test-suites: $(SUITES:%=suite/%)
 

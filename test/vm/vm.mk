@@ -30,8 +30,11 @@ $(OUT)/test/verbs: $(call objects,test/verbs/*.c test/chan/world.c test/chan/tra
 	$(call link,-lcriterion $(WRAPPED:%=-Xlinker --wrap=%))
 
 # Each run has a guest of its own, in which one thread polls.
-VM_RUNS := chan@rxe chan@rxe-bare chan@siw driver@rxe driver@rxe-bare driver@siw verbs@rxe,siw
+VM_RUNS := chan@rxe chan@rxe-bare chan@siw driver@rxe driver@rxe-bare driver@siw \
+	stream@rxe stream@rxe-bare stream@siw verbs@rxe,siw
 .PHONY: test-vm-suites $(VM_RUNS:%=vm/%)
+
+vm/stream@%: SUITE_ARGS ?= --filter 'device/*'
 
 test-vm-suites:
 	@$(MAKE) $(JOBS) --output-sync $(VM_RUNS:%=vm/%)
