@@ -27,7 +27,8 @@ BANDWIDTH = Unit("MB/s", 1e6)
 LATENCY = Unit("us", 1e3, lower_is_better=True)
 
 # Under emulation, filling the default pools would take longer than the run.
-SMALL_POOLS = ("-o", "memory=16M,send_memory=8M,connect_timeout=20s")
+SMALL_POOLS = ("-o", "memory=16M,send_memory=8M")
+SLOW_START = ("-o", "connect_timeout=20s")
 INLINE = ("-I", "64")
 POST_LISTS = ("-l", "32", "-Q", "32", "--recv_post_list", "32")
 
@@ -35,6 +36,10 @@ STREAM_RUN_S = 0.5
 # Busy polling is rstream's default, with rings of 1 MiB: twice what -B says.
 RSTREAM_MODES = ((), ("-T", "b"), ("-T", "a"))
 RSTREAM_RINGS = (("-B", str(64 * KIB)), ("-B", str(2 * MIB)))
+# For about STREAM_RUN_S, on rxe and on a card.
+RSTREAM_COUNTS = {
+    ("lat", 64): (6000, 150_000), ("lat", 4 * KIB): (2000, 60_000), ("lat", MIB): (12, 1500),
+    ("bw", 64): (8000, 1_000_000), ("bw", 4 * KIB): (2500, 300_000), ("bw", MIB): (12, 1500)}
 
 
 def ipv4_address(text: str) -> str:
@@ -52,6 +57,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _channel_rows(host: Host, tuning: Tuning, address: str, emulated: bool) -> list[Row]:
+    if emulated:
+        tuning = Tuning(SMALL_POOLS + tuning.both, tuning.client)
+
     def weir(test: str, size: int, burst: int | None = None) -> WeirPerf:
         return WeirPerf(host, tuning, test, size, burst, seconds=RUN_S, verbs_address=address)
 
@@ -71,38 +79,32 @@ def _channel_rows(host: Host, tuning: Tuning, address: str, emulated: bool) -> l
     ]
 
 
-def _stream_rows(host: Host, tuning: Tuning, address: str, emulated: bool) -> list[Row]:
+def _stream_rows(host: Host, tuning: Tuning, address: str, emulated: bool, test: str) -> list[Row]:
     """Both copy on both sides, and give the mean over a whole run."""
-    def row(test: str, size: int, key: str, title: str, counts: tuple[int, int]) -> Row:
-        """The counts are for about STREAM_RUN_S, on rxe and on a card."""
+    def row(size: int, key: str, title: str) -> Row:
         weir = WeirPerf(host, tuning.on_stream("both"), test, size, seconds=STREAM_RUN_S,
                         verbs_address=address, mean=True)
+        count = RSTREAM_COUNTS[test, size][0 if emulated else 1]
         modes = RSTREAM_MODES + (RSTREAM_RINGS if test == "bw" or size == MIB else ())
-        count = counts[0] if emulated else counts[1]
-        return Row(f"rstream-{key}", title, LATENCY if test == "lat" else BANDWIDTH, weir,
-                   "rstream",
-                   tuple(Rstream(host, address, test, size, count, mode) for mode in modes), 1)
+        peers = tuple(Rstream(host, address, test, size, count, mode) for mode in modes)
+        title, unit = (f"{title} one way, mean", LATENCY) if test == "lat" else (title, BANDWIDTH)
+        return Row(f"rstream-{test}-{key}", title, unit, weir, "rstream", peers, 1)
 
-    return [
-        row("lat", 64, "lat-64", "64 B one way, mean", (5000, 150_000)),
-        row("lat", 4 * KIB, "lat-4k", "4 KiB one way, mean", (1500, 60_000)),
-        row("lat", MIB, "lat-1m", "1 MiB one way, mean", (8, 1500)),
-        row("bw", 64, "bw-64", "64 B", (6000, 1_000_000)),
-        row("bw", 4 * KIB, "bw-4k", "4 KiB", (1500, 300_000)),
-        row("bw", MIB, "bw-1m", "1 MiB", (8, 1500)),
-    ]
+    return [row(64, "64", "64 B"), row(4 * KIB, "4k", "4 KiB"), row(MIB, "1m", "1 MiB")]
 
 
 def sections(host: Host, tuning: Tuning, args: argparse.Namespace) -> list[Section]:
     emulated = args.verbs_address is None
     address = args.verbs_address or (os.environ["RXE_ADDR"] if args.in_guest else "")
     if emulated:
-        tuning = Tuning(SMALL_POOLS + tuning.both, tuning.client)
+        tuning = Tuning(SLOW_START + tuning.both, tuning.client)
     where = "EMULATED: on rxe in a guest" if emulated else f"through the device at {address}"
-    return [Section(key, f"{title}, {where}", rows(host, tuning, address, emulated),
-                    probed=False, on_verbs=True)
-            for key, title, rows in (("verbs", "verbs", _channel_rows),
-                                     ("rstream", "streams on verbs", _stream_rows))]
+    setup = (host, tuning, address, emulated)
+    return [Section(key, f"{title}, {where}", rows, probed=False, on_verbs=True)
+            for key, title, rows in (
+                ("verbs", "verbs", _channel_rows(*setup)),
+                ("rstream-lat", "stream latency", _stream_rows(*setup, "lat")),
+                ("rstream-bw", "stream bandwidth", _stream_rows(*setup, "bw")))]
 
 
 def _rerun(wrapper: list[str], sections: list[Section], *more: str) -> bool:
