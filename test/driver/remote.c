@@ -205,3 +205,30 @@ DRIVER_TEST(remote, send_completes_after_the_read_before_it)
 	inbox_expect(&pair.a->sends, 2, WEIR_STATUS_OK);
 	CHECK(pattern_matches(pair.a->memory, LARGEST, 4, 0));
 }
+
+/* The peer is not polled until the link is full, and the source changes after each post. */
+TEST_CASE(remote, a_copied_write_leaves_at_once_or_not_at_all, "shm", driver_test_run)
+{
+	struct pair pair = pair_open((struct end_conf){.depth = 64, .memory = 2 * MIB});
+	uint32_t length = pair.a->dev->caps.max_copy;
+	struct weir_sge sge = end_sge(pair.a, 0, length);
+	struct weir_send_wr wr;
+	uint32_t taken = 0;
+
+	for (;; taken++) {
+		wr = remote_wr(taken, WEIR_OP_WRITE, &sge, pair.b->mr, (size_t)taken * length);
+		wr.flags = WEIR_WR_COPY;
+		pattern_fill(pair.a->memory, length, taken, 0);
+		if (pair.a->qp->post_send(pair.a->qp, &wr, 1) == 0)
+			break;
+	}
+	CHECK_EQ(rte_errno, EAGAIN);
+	CHECK(taken > 0 && taken < 64);
+	fence(pair.a, pair.b);
+	for (uint32_t i = 0; i < taken; i++)
+		CHECK(pattern_matches(pair.b->memory + (size_t)i * length, length, i, 0));
+	CHECK(is_all_zero(pair.b->memory + (size_t)taken * length, length));
+	end_post(pair.a, wr);
+	sge.length = 2 * length;
+	end_expect_refusal(pair.a, wr, EINVAL);
+}
