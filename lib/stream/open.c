@@ -15,8 +15,11 @@ enum wire_code
 stream_screen(const struct weir_private *request, const char **why)
 {
 	struct stream_terms terms;
+	bool is_channel =
+		request->length >= sizeof(uint32_t) && wire_get32(request->data) == WIRE_MAGIC;
 
-	*why = stream_terms_decode(&terms, request);
+	*why = is_channel ? "the listener takes streams alone"
+			  : stream_terms_decode(&terms, request);
 	if (*why != NULL)
 		return WIRE_CODE_MISMATCH;
 	return terms.code == WIRE_CODE_COULD_RDMA ? terms.code : WIRE_CODE_NONE;

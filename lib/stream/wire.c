@@ -104,7 +104,7 @@ stream_terms_decode(struct stream_terms *terms, const struct weir_private *priva
 	struct stream_buffer table = buffer_get(bytes + AT_TABLE);
 
 	if (private->length < RSOCKET_SIZE || bytes[AT_VERSION] != VERSION)
-		return "a handshake that is not a stream's";
+		return "a handshake of another protocol or version";
 	*terms = (struct stream_terms){
 		.big_endian = bytes[AT_FLAGS] & FLAG_BIG_ENDIAN,
 		.credits = wire_get16(bytes + AT_CREDITS),

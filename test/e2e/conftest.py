@@ -6,7 +6,9 @@ import pytest
 
 pytest.register_assert_rewrite("lab", "pcap")
 
-from lab import Lab  # noqa: E402
+from lab import Lab, meminfo  # noqa: E402
+
+HUGE_BYTES = 1 << 30
 
 
 def pytest_configure(config):
@@ -21,3 +23,17 @@ def lab():
         lab = Lab(Path(folder))
         yield lab
         lab.close()
+
+
+@pytest.fixture
+def hugepage_kib():
+    setting = Path("/proc/sys/vm/nr_hugepages")
+    before = int(setting.read_text())
+    page_kib = meminfo("Hugepagesize")
+    pages = max(HUGE_BYTES // (page_kib << 10), 8)
+    try:
+        setting.write_text(str(before + pages))
+        assert meminfo("HugePages_Free") >= pages, "the kernel could not reserve the hugepages"
+        yield page_kib
+    finally:
+        setting.write_text(str(before))

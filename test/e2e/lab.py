@@ -36,6 +36,10 @@ def status_field(pid, key):
     return re.search(rf"^{key}:\s*(.*)", text, re.M)[1]
 
 
+def meminfo(key):
+    return int(re.search(rf"{key}: +(\d+)", Path("/proc/meminfo").read_text())[1])
+
+
 def is_gone(pid):
     return (status_field(pid, "State") or "Z").startswith("Z")
 

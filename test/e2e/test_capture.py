@@ -2,7 +2,6 @@
 """A large capture crosses a channel between two weir-testpmd, byte for byte."""
 
 import os
-import re
 import select
 import signal
 import tempfile
@@ -12,10 +11,9 @@ from pathlib import Path
 import pytest
 
 import pcap
-from lab import NOBODY, TIMEOUT, ring_page_sizes, status_field
+from lab import NOBODY, TIMEOUT, meminfo, ring_page_sizes, status_field
 
 PACKETS = 200_000
-HUGE_BYTES = 1 << 30
 
 
 @pytest.fixture(scope="module")
@@ -25,24 +23,6 @@ def capture():
         path = pcap.write(Path(folder) / "in.pcap", pcap.mixed(PACKETS))
         assert {len(frame) for frame in pcap.read(path)} == set(range(14, 9019))
         yield path
-
-
-def meminfo(key):
-    return int(re.search(rf"{key}: +(\d+)", Path("/proc/meminfo").read_text())[1])
-
-
-@pytest.fixture
-def hugepage_kib():
-    setting = Path("/proc/sys/vm/nr_hugepages")
-    before = int(setting.read_text())
-    page_kib = meminfo("Hugepagesize")
-    pages = max(HUGE_BYTES // (page_kib << 10), 8)
-    try:
-        setting.write_text(str(before + pages))
-        assert meminfo("HugePages_Free") >= pages, "the kernel could not reserve the hugepages"
-        yield page_kib
-    finally:
-        setting.write_text(str(before))
 
 
 def start_pair(lab, capture, output, *args, **options):

@@ -18,7 +18,7 @@ from pathlib import Path
 import pytest
 from pexpect.fdpexpect import fdspawn
 
-from lab import TIMEOUT, URI, until
+from lab import TIMEOUT, URI, status_field, until
 from test_tcp import V4, Network
 
 MIB = 1 << 20
@@ -137,6 +137,24 @@ def test_both_directions_over_tcp(lab):
     ends = [lab.app("cat", flag, V4, stdin=source(lab, noise(size)), wrapper=net.enter, **net.user)
             for flag, size in sizes.items()]
     assert [output(end.exits(0)) for end in reversed(ends)] == [*map(noise, sizes.values())]
+
+
+def test_an_idle_peer_that_is_cut_off_is_lost_over_tcp(lab):
+    net = Network(lab)
+    ends = [lab.app("cat", flag, V4, *IMPATIENT, stdin=PIPE, bufsize=0, wrapper=net.enter,
+                    **net.user) for flag in ("--listen", "--connect")]
+    for end, peer in (ends, reversed(ends)):
+        end.popen.stdin.write(b"so far")
+        peer.says("so far")
+    net.ip("link set lo down")
+    for end in ends:
+        end.exits(1).says("broke off: .*timed out")
+
+
+@pytest.mark.root
+def test_rings_are_in_hugepages(lab, hugepage_kib):
+    receiver, _ = midway(lab, "-o", "rx_ring=64M,tx_ring=64M")
+    assert int(status_field(receiver.pid, "HugetlbPages").split()[0]) >= 128 << 10
 
 
 def test_output_ends_while_input_goes_on(lab):

@@ -20,7 +20,7 @@ SIM_TEST(strict, options_set_the_capabilities)
 			   "max_send_depth=3,max_recv_depth=4,max_cq_depth=5",
 	};
 	struct end *end = end_open(conf);
-	struct weir_caps expected = {WEIR_CAP_ANY_MEMORY, 7, 2, 3, 4, 5};
+	struct weir_caps expected = {WEIR_CAP_ANY_MEMORY, 7, 0, 2, 3, 4, 5};
 
 	CHECK_EQ(memcmp(&end->dev->caps, &expected, sizeof(expected)), 0);
 	CHECK(end->qp->conf.send_depth == 3 && end->qp->conf.recv_depth == 4);
