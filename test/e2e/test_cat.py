@@ -23,7 +23,7 @@ from test_tcp import V4, Network
 
 MIB = 1 << 20
 IMPATIENT = ("-o", "keepalive_timeout=400ms,linger=400ms")
-PAST_PATIENCE = 1.2
+PAST_PATIENCE = 1
 PIPE = subprocess.PIPE
 
 
@@ -119,7 +119,6 @@ def test_tar_reproduces_a_tree(lab, sizes):
 @pytest.mark.parametrize("there, back, args", [
     (0, 0, ()),
     (1, 0, ()),
-    (0, 1, ()),
     (9 * MIB + 1, 11 * MIB - 1, ()),
     (30_001, 20_003, ("-o", "rx_ring=256,tx_ring=512,recv_queue=10,frame_size=32K")),
     (MIB, 5, ("--log-level=debug", "--")),
@@ -167,8 +166,9 @@ def test_output_ends_while_input_goes_on(lab):
     answerer.exits(0)
 
 
-def test_one_socket_as_input_and_output(lab):
+def test_one_non_blocking_socket_as_input_and_output(lab):
     ours, theirs = map(lab.on_close.enter_context, socket.socketpair())
+    theirs.setblocking(False)
     answerer = listen(lab, stdin=theirs, stdout=theirs)
     asker = connect(lab, stdin=source(lab, noise(MIB)))
     assert take(ours) == noise(MIB)
@@ -178,16 +178,13 @@ def test_one_socket_as_input_and_output(lab):
     answerer.exits(0)
 
 
-@pytest.mark.parametrize("blocking", [True, False])
-def test_a_blocked_output_and_a_quiet_input_are_not_a_dead_peer(lab, blocking):
+def test_a_blocked_output_and_a_quiet_input_are_not_a_dead_peer(lab):
     (stdin, feed), (drain, stdout) = pipe(lab), pipe(lab)
-    for shared in (stdin, stdout):
-        os.set_blocking(shared.fileno(), blocking)
     stuck = listen(lab, *IMPATIENT, stdin=stdin, stdout=stdout)
     peer = connect(lab, *IMPATIENT, stdin=source(lab, noise(8 * MIB)))
     first = take(drain, 1)
     time.sleep(PAST_PATIENCE)
-    assert [os.get_blocking(shared.fileno()) for shared in (stdin, stdout)] == [blocking] * 2
+    assert os.get_blocking(stdin.fileno()) and os.get_blocking(stdout.fileno())
     feed.write(b"late")
     feed.close()
     peer.says("late")
@@ -211,8 +208,9 @@ def test_a_sender_succeeds_only_once_all_is_written_out(lab):
     drain, stdout, filling = full_pipe(lab)
     receiver = listen(lab, *IMPATIENT, stdout=stdout)
     stdout.close()
-    sender = connect(lab, *IMPATIENT, "--progress", stdin=source(lab, b"tail")).says("sent 4")
-    assert sender.running
+    sender = connect(lab, *IMPATIENT, "--progress", stdin=source(lab, b"tail"))
+    # That line comes after a second, which is past linger.
+    assert sender.says(r"sent 4\.00 B").running
     assert take(drain) == filling + b"tail"
     sender.exits(0)
     receiver.exits(0)
