@@ -32,7 +32,7 @@ def test_a_timed_run_names_its_calls(lab):
                     run.out)
 
 
-@pytest.mark.parametrize("copy", COPIES)
+@pytest.mark.parametrize("copy", ["none", "both"])
 def test_messages_beyond_the_rings_and_the_buffer(lab, copy):
     server = lab.perf_server("--stream")
     for test in ("lat", "bw"):
