@@ -4,8 +4,6 @@
 
 #include <stdlib.h>
 
-#include <rte_jhash.h>
-
 #include "common/rxe.h"
 
 #define IOVS 4
@@ -24,9 +22,11 @@ kernel_rnrs(void)
 static void
 run(void (*body)(void), bool split)
 {
-	uint32_t hash = rte_jhash(target->name, strlen(target->name), 0);
 	uint64_t rnrs = kernel_rnrs();
+	uint32_t hash = 0;
 
+	for (const char *c = target->name; *c != '\0'; c++)
+		hash = hash * 31 + *c;
 	seed[0] = split;
 	seed[1] = hash;
 	seed[2] = hash >> 16;

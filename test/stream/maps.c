@@ -111,6 +111,22 @@ STREAM_TEST(host, placement_is_no_event_and_waits_behind_bytes_that_were_written
 	close_cleanly(link);
 }
 
+STREAM_TEST_ON_SIM(host, placement_waits_behind_a_mapping_that_waits_for_credit)
+{
+	struct link link = link_for_maps(TINY ",send_queue=16,segment_size=1");
+
+	map(link.b, memory[0], PART, 0);
+	settle();
+	link.b->node->frozen = true;
+	put_all(link.a, probe_get(link.a, "tx_credit"));
+	CHECK_EQ(weir_stream_map(link.a->stream, memory[1], PART, 0), 0);
+	settle();
+	CHECK_EQ(place(link.a, 1, 0), -EAGAIN);
+	link.b->node->frozen = false;
+	land(link.a, 1, 0);
+	CHECK(pattern_matches(memory[0], 1, link.a->salt, 0));
+}
+
 STREAM_TEST(host, bad_mappings_are_refused_and_a_full_table_until_one_is_unmapped)
 {
 	struct link link = link_between(node_open(SMALL ",map_size=0"), node_open("map_size=2"));
@@ -150,6 +166,36 @@ STREAM_TEST(host, offset_that_is_mapped_anew_leads_to_the_new_memory)
 	CHECK(pattern_matches(memory[2], PART, link.a->salt, FAR));
 	CHECK(is_all_zero(memory, 2 * PART));
 	close_cleanly(link);
+}
+
+STREAM_TEST(host, placement_fails_with_no_harm_once_the_news_of_an_unmapping_has_come)
+{
+	struct link link = link_for_maps(SMALL);
+
+	map(link.b, memory, PART, 0);
+	CHECK_EQ(weir_stream_unmap(link.b->stream, 0), 0);
+	carry(link.b, 1);
+	CHECK_EQ(place(link.a, 1, 0), -ENXIO);
+	close_cleanly(link);
+}
+
+STREAM_TEST_ON_SIM(host, mappings_end_with_a_release_at_once_and_with_the_closed_event)
+{
+	struct link released = link_for_maps(SMALL);
+	struct link closed = link_between(released.a->node, released.b->node);
+	uint32_t regions = weir_sim_stats().mrs;
+
+	map(closed.b, memory[0], PART, 0);
+	CHECK_EQ(weir_sim_stats().mrs, regions + 1);
+	close_cleanly(closed);
+	CHECK_EQ(weir_sim_stats().mrs, regions);
+	world.device_may_object = true;
+	map(released.b, memory[1], PART, 0);
+	CHECK_EQ(place(released.a, PART, 0), PART);
+	probe_release(released.b);
+	released.b->node->frozen = true;
+	WAIT(probe_is_closed(released.a));
+	CHECK(is_all_zero(memory, sizeof(memory)));
 }
 
 STREAM_TEST(device, write_on_its_way_to_memory_that_was_unmapped_resets_the_stream)

@@ -69,6 +69,21 @@ offer_wrapping_slot(uint64_t addr)
 }
 
 static void
+refill_slot(uint64_t index)
+{
+	stock_write_slot(&stock, index, (uintptr_t)stock.end->memory + STOCK_REGION, 100);
+	say(SGL(STOCK_CREDITS));
+}
+
+static void
+confirm(uint64_t word)
+{
+	weir_stream_shutdown(stock.weir->stream);
+	WAIT((stock_poll(&stock), stock.shut_down));
+	say(word);
+}
+
+static void
 map_at_address(uint64_t addr)
 {
 	stock_map(&stock, 0, 0, addr, 100);
@@ -92,6 +107,7 @@ static const struct fault faults[] = {
 	{"a limit too far ahead", say, SGL(STOCK_CREDITS + 1)},
 	{"a limit half the range ahead", say, SGL(STOCK_CREDITS + 0x8000)},
 	{"a slot that wraps", offer_wrapping_slot, UINT64_MAX - 50},
+	{"a slot that is still in use", refill_slot, 0},
 	{"IOMAP past the table", say, IOMAP(MAP_SIZE)},
 	{"the highest IOMAP", say, IOMAP((1 << 29) - 1)},
 	{"an entry whose addresses wrap", map_at_address, UINT64_MAX - 50},
@@ -101,6 +117,7 @@ static const struct fault faults[] = {
 	{"opcode 3", say, WORD(3, 1)},
 	{"opcode 5", say, WORD(5, 1)},
 	{"an unknown CTRL", say, CTRL(0x1234)},
+	{"a CTRL that only Weir may send", confirm, CTRL(0x100)},
 	{"an empty SEND", send_bytes, 0},
 	{"a short SEND", send_bytes, 3},
 };
@@ -121,7 +138,8 @@ suffer(const struct fault *fault, struct link bystander, bool stock_connects)
 	WAIT(flow_turn(bystander.a, goal, RING));
 	pass_time(20 * MS);
 	cr_assert(probe_is_closed(weir), "%s went unnoticed", fault->name);
-	CHECK(drain(weir) != -EAGAIN && weir->received >= GOOD_BYTES);
+	cr_assert_eq(drain(weir), -ECONNRESET, "%s passed for an end of input", fault->name);
+	CHECK_GE(weir->received, GOOD_BYTES);
 	return weir;
 }
 
@@ -132,10 +150,13 @@ STREAM_TEST_ON_SIM(stock, each_violation_resets_that_stream_alone)
 	/* With immediates, the library's receives may have no room for a SEND. */
 	world.device_may_object = true;
 	for (size_t i = 0; i < RTE_DIM(faults); i++) {
+		uint64_t objections = weir_sim_stats().access_errors;
 		struct probe *weir = suffer(&faults[i], bystander, draw_below(2));
 
 		cr_assert_eq(weir->status, -EPROTO, "%s gave %d: %s", faults[i].name, weir->status,
 			     probe_reason(weir));
+		if (faults[i].commit != send_bytes)
+			CHECK_EQ(weir_sim_stats().access_errors, objections);
 		probe_release(weir);
 	}
 	close_cleanly(bystander);
@@ -166,6 +187,7 @@ static const struct flaw {
 	{STOCK_TABLE_SLOTS, 4, 1},
 	{STOCK_BUFFER_LENGTH, 4, 0},
 	{STOCK_BUFFER, 8, UINT64_MAX - 50},
+	{STOCK_TABLE, 8, UINT64_MAX - 20},
 	{STOCK_PRIVATE_SIZE - 1, 0, 0},
 	{0, 0, 0},
 };

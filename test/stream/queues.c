@@ -5,44 +5,83 @@
 #include "flow.h"
 #include "stream/stream.h"
 
-#define MAPS 4
+#define PIECE (2 * KIB)
 
-/*
- * While "b" is not polled, "a" earns the right to every kind of message, and sends them
- * all: grants, both halves of its ring, mappings, data, the end, and a confirmation.
- */
-static void
-expect_room_for_a_pile(const char *options)
+/* Stands between a poller and its CQ. A frozen node would stop a software device as well. */
+static struct {
+	uint16_t (*poll)(struct weir_cq *cq, struct weir_wc *wcs, uint16_t max);
+	struct weir_wc wcs[64];
+	uint16_t kept;
+	uint16_t given;
+} dam;
+
+static uint16_t
+dam_keep(struct weir_cq *cq, struct weir_wc *wcs __rte_unused, uint16_t max __rte_unused)
 {
-	static uint8_t regions[MAPS];
-	struct link link = link_open(options);
-	uint32_t credits = probe_get(link.b, "rx_window");
-
-	for (uint32_t i = 0; i < 3 * credits; i++) {
-		carry(link.b, 1);
-		carry(link.a, 1);
-	}
-	put_until_blocked(link.b, RING);
-	link.b->node->frozen = true;
-	WAIT(get(link.a, 1) == 1);
-	for (int i = 0; i < MAPS; i++)
-		CHECK_EQ(weir_stream_map(link.a->stream, &regions[i], 1, i), 0);
-	for (uint32_t i = 0; i < 2 * credits; i++, step())
-		CHECK_EQ(put(link.a, 1), 1);
-	while (get(link.a, 64) > 0)
-		step();
-	weir_stream_shutdown(link.a->stream);
-	settle();
-	weir_stream_close(link.a->stream);
-	pass_time(2 * target_settling_time());
-	CHECK_EQ(probe_get(link.a, "tx_credit"), 0);
-	link.b->node->frozen = false;
-	expect_clean_end(link);
+	dam.kept += dam.poll(cq, dam.wcs + dam.kept, RTE_DIM(dam.wcs) - dam.kept);
+	return 0;
 }
 
-STREAM_TEST(device, peer_that_is_not_polled_has_a_receive_for_all_that_piles_up)
+static uint16_t
+dam_give(struct weir_cq *cq, struct weir_wc *wcs, uint16_t max)
 {
-	expect_room_for_a_pile("rx_ring=256,tx_ring=256,recv_queue=12,segment_size=64");
+	uint16_t count = 0;
+
+	while (count < max && dam.given < dam.kept)
+		wcs[count++] = dam.wcs[dam.given++];
+	if (dam.given == dam.kept) {
+		cq->poll = dam.poll;
+		dam.kept = dam.given = 0;
+	}
+	return count;
+}
+
+static void
+await_controls_sent(struct probe *probe, uint32_t count)
+{
+	WAIT(probe_get(probe, "tx_control_frames") == count);
+}
+
+/* "a" uses all four of its credits, and sends the seven messages that can go without one. */
+static void
+pile_up(struct link link)
+{
+	uint32_t controls = probe_get(link.a, "tx_control_frames");
+	static uint8_t region;
+
+	for (uint32_t half = 1; half <= 2; half++) {
+		CHECK(put(link.b, PIECE) == PIECE && put(link.b, PIECE) == PIECE);
+		await_controls_sent(link.a, ++controls);
+	}
+	get_all(link.a);
+	await_controls_sent(link.a, controls += 2);
+	CHECK_EQ(weir_stream_map(link.a->stream, &region, 1, 0), 0);
+	await_controls_sent(link.a, ++controls);
+	for (int i = 0; i < 3; i++)
+		put_all(link.a, PIECE);
+	CHECK_EQ(probe_get(link.a, "tx_credit"), 0);
+	weir_stream_shutdown(link.a->stream);
+	await_controls_sent(link.a, ++controls);
+	weir_stream_close(link.a->stream);
+	await_controls_sent(link.a, ++controls);
+	weir_stream_shutdown(link.b->stream);
+	await_controls_sent(link.a, ++controls);
+}
+
+STREAM_TEST(device, end_that_takes_no_completion_has_a_receive_for_all_that_piles_up)
+{
+	struct link link = link_open("rx_ring=8K,recv_queue=12");
+	struct weir_cq *cq = probe_qp(link.b)->conf.recv_cq;
+
+	WAIT(probe_get(link.a, "rx_control_frames") + probe_get(link.b, "rx_control_frames") == 2);
+	dam.poll = cq->poll;
+	cq->poll = dam_keep;
+	pile_up(link);
+	settle();
+	if (target_is_sim())
+		CHECK_EQ(weir_sim_qp_stats(probe_qp(link.b)).recvs_ready, STREAM_RESERVE - 7);
+	cq->poll = dam_give;
+	expect_clean_end(link);
 }
 
 /* Who polls when is drawn, and a pause is long enough for the other end to do all it may. */
@@ -70,33 +109,6 @@ STREAM_TEST(host, ends_that_pause_at_random_never_find_a_receive_missing)
 		link.a->node->frozen = link.b->node->frozen = false;
 		close_cleanly(link);
 	}
-}
-
-/* With no data to send, the end is not held up behind any, and comes on top of the grants. */
-STREAM_TEST_ON_SIM(host, control_messages_alone_fill_no_more_than_their_reserve)
-{
-	struct link link = link_open("rx_ring=256,recv_queue=12,segment_size=64");
-
-	settle();
-	link.b->node->frozen = true;
-	put_all(link.a, 4 * 64);
-	settle();
-	link.a->node->frozen = true;
-	link.b->node->frozen = false;
-	get_all(link.b);
-	put_all(link.b, 4 * 64);
-	weir_stream_shutdown(link.b->stream);
-	settle();
-	link.b->node->frozen = true;
-	link.a->node->frozen = false;
-	expect_end_of_input(link.a);
-	put_all(link.a, 4 * 64);
-	weir_stream_shutdown(link.a->stream);
-	weir_stream_close(link.a->stream);
-	pass_time(20 * MS);
-	CHECK_LE(weir_sim_qp_stats(probe_qp(link.b)).recvs_ready, STREAM_RESERVE - 3);
-	link.b->node->frozen = false;
-	expect_clean_end(link);
 }
 
 static bool
@@ -196,4 +208,15 @@ STREAM_TEST_ON_SIM(host, queues_that_the_device_shortens_are_what_credit_is_give
 	CHECK_EQ(probe_get(link.a, "tx_credit"), 12 - STREAM_RESERVE);
 	carry_both_ways(link, 8 * KIB);
 	close_cleanly(link);
+}
+
+STREAM_TEST_ON_SIM(host, send_queue_with_no_room_for_a_pair_is_refused_by_name)
+{
+	struct node *node = node_open_with("", "imm=off");
+	struct probe *probe;
+
+	node_listen(node, NULL);
+	probe = probe_connect(node, &node->uri, "send_queue=4");
+	EXPECT_CLOSED(probe, -EIO);
+	CHECK_MENTIONS(probe_reason(probe), "send_queue");
 }

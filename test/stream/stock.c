@@ -351,6 +351,7 @@ take_word(struct stock *stock, uint32_t word)
 	} else if (word == IOMAP(argument)) {
 		CHECK_LE(argument + 1, stock->conf.map_size);
 		stock->iomaps++;
+		stock->messages += stock->conf.counts_iomaps;
 	} else if (word == SHUTDOWN) {
 		stock->shut_down = true;
 	} else {

@@ -47,6 +47,7 @@ enum {
 struct stock_conf {
 	bool foreign; /* Its byte order is not this host's. */
 	bool sets_bit_16;
+	bool counts_iomaps;
 	bool without_imm; /* Whatever the target has. */
 	uint32_t slots;
 	uint8_t map_size;

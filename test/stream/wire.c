@@ -53,12 +53,32 @@ await_first_grant(void)
 	WAIT((stock_poll(&stock), stock.words == 1));
 }
 
+/* It leaves as soon as its sends have completed, so its event may overtake all of them. */
+static void
+leave(void)
+{
+	WAIT(stock.end->sends.added == stock.posts);
+	stock.end->driver->disconnect(stock.end->qp);
+	settle();
+}
+
+/* Without acknowledgements, the library waits a while for the peer to leave first. */
+static void
+expect_parting(void)
+{
+	world.hurried = true;
+	EXPECT_CLOSED(stock.weir, 0);
+	world.hurried = false;
+}
+
 static void
 close_towards_stock(void)
 {
 	weir_stream_close(stock.weir->stream);
 	WAIT((stock_read(&stock), stock.disconnected));
 	CHECK_EQ(stock.self.received, stock.weir->sent);
+	WAIT(probe_get(stock.weir, "tx_sendq_used") == 0);
+	leave();
 	EXPECT_CLOSED(stock.weir, 0);
 }
 
@@ -107,7 +127,7 @@ STREAM_TEST_ON_SIM(stock, words_are_exact_for_a_peer_of_either_byte_order)
 		expect_word(0xe0000002);
 		weir_stream_close(weir->stream);
 		expect_word(0xe0000000);
-		EXPECT_CLOSED(weir, 0);
+		expect_parting();
 	}
 }
 
@@ -177,6 +197,15 @@ STREAM_TEST_ON_SIM(stock, mappings_lose_no_credit_in_either_direction)
 	CHECK(!probe_is_closed(weir));
 }
 
+/* A peer that is not quite rsocket may return the credit after all. */
+STREAM_TEST_ON_SIM(stock, peer_that_counts_our_mappings_is_understood_too)
+{
+	meet(SMALL, (struct stock_conf){.map_size = 1, .counts_iomaps = true}, true);
+	for (uint64_t i = 0; i < 4 * STOCK_CREDITS; i++)
+		expect_placement_both_ways(i * 1000);
+	stock_exchange(&stock, 8 * KIB);
+}
+
 /* It has a receive for each credit and none besides, and reposts only when it is polled. */
 STREAM_TEST_ON_SIM(stock, peer_that_is_not_polled_has_a_receive_for_all_that_piles_up)
 {
@@ -217,26 +246,53 @@ STREAM_TEST_ON_SIM(stock, slot_may_be_seen_long_before_its_message)
 	close_towards_stock();
 }
 
-/* The library's device is slow with its events, and the mock's is quick with its data. */
+/*
+ * The node's device is slow with its events, and the mock's is quick with its data. Returns
+ * whether the data came before the event, which is a matter of chance.
+ */
+static bool
+connect_and_write(struct node *node)
+{
+	if (node->listener == NULL)
+		node_listen(node, "accept=manual");
+	stock_open(&stock, (struct stock_conf){0});
+	stock_connect(&stock, node);
+	stock.weir = node_await_arrival(node);
+	stock.weir->peer = &stock.self;
+	accept_onto(stock.weir, node, NULL);
+	stock_await_established(&stock);
+	stock_write_all(&stock, 100);
+	WAIT(stock.end->sends.added == stock.posts);
+	return stock.weir->events[WEIR_EVENT_CONNECTED] == 0;
+}
+
 STREAM_TEST_ON_SIM(stock, data_may_come_before_the_first_slot_and_before_the_connection_event)
 {
 	struct node *node = node_open_with(SMALL, "delay=500us");
 	uint32_t early = 0;
 
-	node_listen(node, "accept=manual");
 	for (int round = 0; round < 8; round++) {
-		stock_open(&stock, (struct stock_conf){0});
-		stock_connect(&stock, node);
-		stock.weir = node_await_arrival(node);
-		stock.weir->peer = &stock.self;
-		accept_onto(stock.weir, node, NULL);
-		stock_await_established(&stock);
-		stock_write_all(&stock, 100);
-		WAIT(stock.end->sends.added == stock.posts);
-		early += stock.weir->events[WEIR_EVENT_CONNECTED] == 0;
+		early += connect_and_write(node);
 		get_all(stock.weir);
 		stock_exchange(&stock, 5 * KIB);
 		close_towards_stock();
+	}
+	CHECK_GE(early, 1);
+}
+
+STREAM_TEST_ON_SIM(stock, connector_may_write_and_be_gone_before_the_connection_event)
+{
+	struct node *node = node_open_with(SMALL, "delay=200ms");
+	uint32_t early = 0;
+
+	world.hurried = true;
+	for (int round = 0; round < 6; round++) {
+		early += connect_and_write(node);
+		stock_say(&stock, DISCONNECT);
+		WAIT(stock.end->sends.added == stock.posts);
+		weir_sim_fail_qp(probe_qp(stock.weir), WEIR_STATUS_OK);
+		EXPECT_CLOSED(stock.weir, 0);
+		expect_end_of_input(stock.weir);
 	}
 	CHECK_GE(early, 1);
 }
@@ -270,7 +326,7 @@ STREAM_TEST_ON_SIM(stock, its_shutdown_is_not_answered_and_ours_is_then_a_discon
 	}
 	weir_stream_shutdown(weir->stream);
 	WAIT((stock_poll(&stock), stock.disconnected));
-	EXPECT_CLOSED(weir, 0);
+	expect_parting();
 }
 
 STREAM_TEST_ON_SIM(stock, after_our_shutdown_either_of_its_words_ends_the_stream_cleanly)
@@ -289,18 +345,9 @@ STREAM_TEST_ON_SIM(stock, after_our_shutdown_either_of_its_words_ends_the_stream
 			get_all(weir);
 		}
 		stock_say(&stock, words[i]);
-		EXPECT_CLOSED(weir, 0);
+		expect_parting();
 		expect_end_of_input(weir);
 	}
-}
-
-/* It leaves as soon as its sends have completed, so its event may overtake all of them. */
-static void
-leave(void)
-{
-	WAIT(stock.end->sends.added == stock.posts);
-	stock.end->driver->disconnect(stock.end->qp);
-	settle();
 }
 
 STREAM_TEST_ON_SIM(stock, its_close_is_clean_even_if_the_disconnect_event_overtakes_it_all)
@@ -343,6 +390,17 @@ STREAM_TEST_ON_SIM(stock, its_close_while_bytes_wait_for_it_is_not_clean)
 	WAIT(probe_is_closed(weir));
 	CHECK(weir->status != 0);
 	CHECK_EQ(weir->discarded, RING);
+}
+
+STREAM_TEST_ON_SIM(stock, its_close_while_the_device_still_has_bytes_for_it_is_not_clean)
+{
+	struct probe *weir = meet_plainly(SMALL);
+
+	probe_set_quirks(weir, WEIR_SIM_HOLD_SENDS);
+	put_all(weir, 100);
+	stock_say(&stock, DISCONNECT);
+	leave();
+	EXPECT_CLOSED(weir, -ECONNRESET);
 }
 
 STREAM_TEST_ON_SIM(stock, abort_and_release_tell_it_since_it_would_wait_for_ever)
