@@ -69,7 +69,8 @@ class Process:
     def wait_until(self, condition: Callable[[], bool], what: str) -> None:
         deadline = time.monotonic() + TIMEOUT_S
         while not condition():
-            if self._child.poll() is not None:
+            # It may have met the condition just before it ended.
+            if self._child.poll() is not None and not condition():
                 raise self.failure(f"ended with status {self._child.returncode} before {what}")
             if time.monotonic() > deadline:
                 raise self.failure(f"{TIMEOUT_S} s passed before {what}")

@@ -14,7 +14,7 @@ from peers import pinned
 from process import Process
 
 PORT = 7472
-SUMMARY = re.compile(r"^custom .*s +([\d.]+) +([\d.]+)$", re.M)
+SUMMARY = re.compile(r"^custom .*s +([\d.]+) +([\d.]+)\n", re.M)
 COMPLAINT = re.compile(r"^r(send|recv|poll)\b.*", re.M)
 
 
@@ -60,8 +60,10 @@ class Rstream:
                 return figure
 
     def _figure(self, end: Process) -> float:
+        """Its exit is not awaited: with -T b it can hang in closing."""
+        end.wait_until(lambda: SUMMARY.search(end.output()) is not None, "it gave a result")
         try:
-            return read_figure(end.finish(), end.errors(), self.test, self.size)
+            return read_figure(end.output(), end.errors(), self.test, self.size)
         except ValueError as error:
             raise end.failure(f"bad result: {error}") from error
 

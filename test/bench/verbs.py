@@ -34,7 +34,8 @@ POST_LISTS = ("-l", "32", "-Q", "32", "--recv_post_list", "32")
 
 STREAM_RUN_S = 0.5
 # Busy polling is rstream's default, with rings of 1 MiB: twice what -B says.
-RSTREAM_MODES = ((), ("-T", "b"), ("-T", "a"))
+# -T a only adds an rpoll() to each call, and gives up if the close overtakes the last read.
+RSTREAM_MODES = ((), ("-T", "b"))
 RSTREAM_RINGS = (("-B", str(64 * KIB)), ("-B", str(2 * MIB)))
 # For about STREAM_RUN_S, on rxe and on a card.
 RSTREAM_COUNTS = {
