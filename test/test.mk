@@ -60,7 +60,7 @@ test:
 	@$(MAKE) test-vm-e2e
 
 test-full:
-	@$(MAKE) test STRESS_CHANNELS=600 MODEL_ARGS=--full \
+	@$(MAKE) test STRESS_CHANNELS=600 MODEL_ARGS=--full STREAM_VM_ARGS= \
 		PYTEST_MARKS='$(subst not full,(full or not full),$(PYTEST_MARKS))'
 
 test-unit:

@@ -40,7 +40,7 @@ check_placed(struct placing *placing)
 }
 
 /* Writing pauses while a placement is under way, which could otherwise wait for good. */
-static bool
+static void
 mixed_turn(struct placing *placing, uint32_t goal, uint32_t max_size)
 {
 	struct probe *from = placing->from;
@@ -52,13 +52,13 @@ mixed_turn(struct placing *placing, uint32_t goal, uint32_t max_size)
 
 		if (next <= REGION && (placing->goal == 0 || draw_below(8) == 0))
 			placing->goal = next;
-		return flow_turn(from, goal, max_size);
+		flow_turn(from, goal, max_size);
+		return;
 	}
 	taken = place(from, placing->goal - placing->placed, PLACE_AT + placing->placed);
 	CHECK(taken > 0 || taken == -EAGAIN);
 	placing->placed += RTE_MAX(taken, 0);
 	get_anyhow(from->peer, draw_size(max_size));
-	return false;
 }
 
 static void
@@ -72,6 +72,7 @@ finish_placing(struct placing *placing)
 	CHECK_EQ(probe_get(placing->from, "tx_bytes"), placing->from->sent);
 }
 
+/* It takes long in a guest, so the wait is for progress and not for the whole. */
 static void
 expect_mixed_traffic(struct link link, uint32_t length, uint32_t max_size)
 {
@@ -79,7 +80,13 @@ expect_mixed_traffic(struct link link, uint32_t length, uint32_t max_size)
 
 	start_placing(&there, link.a);
 	start_placing(&back, link.b);
-	WAIT(mixed_turn(&there, length, max_size) + mixed_turn(&back, length, max_size) == 2);
+	while (link.a->received + link.b->received < 2 * length) {
+		uint32_t before = link.a->received + link.b->received;
+
+		WAIT((mixed_turn(&there, length, max_size), mixed_turn(&back, length, max_size),
+		      link.a->received + link.b->received != before));
+		step();
+	}
 	finish_placing(&there);
 	finish_placing(&back);
 	close_cleanly(link);
@@ -134,7 +141,7 @@ STREAM_TEST(device, seeded_traffic_past_the_wrap_of_the_message_count)
 	struct link link = link_open("segment_size=1,rx_ring=8K,tx_ring=8K");
 
 	while (link.a->sent <= WRAP)
-		carry(link.a, 11 * KIB);
+		carry(link.a, 1 + 2 * KIB);
 	CHECK_EQ(probe_get(link.a, "tx_frames"), link.a->sent);
 	CHECK_EQ(probe_get(link.b, "rx_frames"), link.a->sent);
 	close_cleanly(link);

@@ -8,7 +8,7 @@
  * the reader checks every byte against its position.
  *
  * Starting EAL is slow in a guest, so the tests that CI runs there are all in one
- * group, "device". The others are in "host", where they need no kernel's device.
+ * group, "device". Those in "host" run there only in "make test-full".
  */
 
 #include "chan/world.h"

@@ -34,7 +34,8 @@ VM_RUNS := chan@rxe chan@rxe-bare chan@siw driver@rxe driver@rxe-bare driver@siw
 	stream@rxe stream@rxe-bare stream@siw verbs@rxe,siw
 .PHONY: test-vm-suites $(VM_RUNS:%=vm/%)
 
-vm/stream@%: SUITE_ARGS ?= --filter 'device/*'
+STREAM_VM_ARGS := --filter 'device/*'
+vm/stream@%: SUITE_ARGS ?= $(STREAM_VM_ARGS)
 
 test-vm-suites:
 	@$(MAKE) $(JOBS) --output-sync $(VM_RUNS:%=vm/%)
