@@ -7,8 +7,10 @@
  * siw makes its TCP connection inside rdma_connect(), which a silent peer would block for
  * minutes. A knock is a connection of our own that shows first that the port answers.
  *
- * A siw listener dies if a connection closes before it has taken it. So a knock stays open
- * until the request behind it has been answered.
+ * A siw listener should not see it: one with a backlog of 1 drops a request that comes before it
+ * has taken the knock. So the handshake's last segment is held back, and a reset goes instead.
+ * Where it is too late for that, the knock stays open until the request behind it has been
+ * answered, since a siw listener dies if a connection closes before it has taken it.
  */
 
 #include <rdma/rdma_cma.h>
