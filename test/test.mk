@@ -3,7 +3,8 @@
 # need a CPU each, so only the targets that keep a single one busy run side by side.
 
 .PHONY: test test-unit test-full bench reference
-.PHONY: test-suites test-asan test-tsan test-stress test-model test-python test-doc
+.PHONY: test-suites test-asan test-tsan test-stress test-model test-doc
+.PHONY: test-python test-python-light test-python-busy
 
 PYTHON ?= /usr/bin/python3
 
@@ -18,6 +19,7 @@ STRESS_CHANNELS := 60
 MODEL_ARGS :=
 # Tests that switch user or reserve hugepages need root.
 PYTEST_MARKS := not full$(if $(filter 0,$(shell id -u)),, and not root)
+PYTEST = WEIR_BUILD=$(OUT) $(PYTHON) -B -m pytest -q -p no:cacheprovider -m '$(PYTEST_MARKS)'
 
 $(SUITE_BINS): $(OUT)/test/%: $$(call objects,test/$$*/*.c test/common/*.c) $(LIB_OBJS)
 	$(call link,-lcriterion)
@@ -49,15 +51,16 @@ $(OUT)/test/reference $(OUT)/test/sample: $(OUT)/test/%: $(OUT)/obj/test/doc/%.o
 	$(call link)
 
 # Roughly the longest first, so that the short ones fill the gaps at the end.
-SINGLE_CPU_TESTS = $(VM_RUNS:%=vm/%) test-asan test-vm-rig test-suites
+SINGLE_CPU_TESTS = $(VM_RUNS:%=vm/%) test-asan test-python-light test-vm-rig test-suites
 
 test:
 	@config/packages install build test vm
 	@$(MAKE) $(JOBS) --output-sync all test-doc $(SINGLE_CPU_TESTS)
 	@$(MAKE) test-tsan
 	@$(MAKE) test-model
-	@$(MAKE) test-python
+	@$(MAKE) test-python-busy
 	@$(MAKE) test-vm-e2e
+	@$(MAKE) $(JOBS) test-vm-rsocket
 
 test-full:
 	@$(MAKE) test STRESS_CHANNELS=600 MODEL_ARGS=--full STREAM_VM_ARGS= \
@@ -98,9 +101,19 @@ test-stress: $(OUT)/test/stress $(OUT)/test/race
 test-model:
 	@test/model/check $(MODEL_ARGS) $(BUILD)/model
 
-test-python: all
-	@WEIR_BUILD=$(OUT) $(PYTHON) -B -m pytest -q -p no:cacheprovider -m '$(PYTEST_MARKS)' \
-		test/e2e test/bench
+# Their programs mostly sleep, and they leave the host's hugepages as they are.
+LIGHT_E2E := $(patsubst %,test/e2e/test_%.py,check config exporter relay shell \
+	telemetry top_view usage)
+
+test-python:
+	@$(MAKE) test-python-light
+	@$(MAKE) test-python-busy
+
+test-python-light: all
+	@$(PYTEST) $(LIGHT_E2E) test/bench
+
+test-python-busy: all
+	@$(PYTEST) $(LIGHT_E2E:%=--ignore=%) test/e2e
 
 test-doc: $(OUT)/test/reference $(OUT)/test/sample
 	@$(OUT)/test/reference | diff -u doc/reference.md - && \

@@ -85,9 +85,8 @@ class HostLab(Lab):
 class GuestLab(Lab):
     """Runs programs in a guest."""
 
-    def __init__(self, folder, network, guest):
+    def __init__(self, folder, guest):
         super().__init__(folder)
-        self.network = network
         self.guest = guest
         self.host = guest.machine.host
         self.repairs = []
@@ -102,6 +101,22 @@ class GuestLab(Lab):
 
     def counter(self, path):
         return int(self.shell(f"cat /sys/class/{path}"))
+
+    def close(self):
+        if self.guest.qemu.poll() is not None:
+            print(*self.processes, self.guest.failure("the guest stopped"), sep="\n")
+            return
+        if self.repairs:
+            self.shell("\n".join(self.repairs))
+        super().close()
+
+
+class BridgedLab(GuestLab):
+    """Runs programs in a guest, and impairs its link to the others."""
+
+    def __init__(self, folder, guest, network):
+        super().__init__(folder, guest)
+        self.network = network
 
     def lose(self, share):
         self.repairs.append(f"tc qdisc del dev {RXE.interface} root")
@@ -123,11 +138,6 @@ class GuestLab(Lab):
 
     def close(self):
         self.set_path_mtu(ETHERNET_MTU)
-        if self.guest.qemu.poll() is not None:
-            print(*self.processes, self.guest.failure("the guest stopped"), sep="\n")
-            return
-        if self.repairs:
-            self.shell("\n".join(self.repairs))
         super().close()
 
 
@@ -170,7 +180,7 @@ def site():
 def guests(site):
     with contextlib.ExitStack() as stack:
         yield [stack.enter_context(contextlib.closing(
-            GuestLab(site.new_folder(), site.network, guest))) for guest in site.boot()]
+            BridgedLab(site.new_folder(), guest, site.network))) for guest in site.boot()]
 
 
 @pytest.fixture

@@ -1,9 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Targets that boot a guest. See doc/vm.md.
 
-.PHONY: vm-shell test-vm test-vm-rig test-vm-e2e
-
-VM_PYTEST = WEIR_BUILD=$(OUT) $(PYTHON) -B -m pytest -q -p no:cacheprovider -m '$(PYTEST_MARKS)'
+.PHONY: vm-shell test-vm test-vm-rig test-vm-e2e test-vm-rsocket
 
 vm-shell:
 	@config/packages install build vm
@@ -16,12 +14,21 @@ test-vm:
 	@$(MAKE) test-vm-rig
 	@$(MAKE) test-vm-suites
 	@$(MAKE) test-vm-e2e
+	@$(MAKE) test-vm-rsocket
 
 test-vm-rig:
-	@$(VM_PYTEST) test/vm/test_rig.py
+	@$(PYTEST) test/vm/test_rig.py
 
 test-vm-e2e: all
-	@$(VM_PYTEST) test/vm/test_between_hosts.py test/vm/test_host.py
+	@$(PYTEST) test/vm/test_between_hosts.py test/vm/test_host.py
+
+test-vm-rsocket: all $(OUT)/test/rsocket
+	@$(PYTEST) test/vm/test_rsocket.py
+
+# It sees the installed headers alone.
+$(OUT)/obj/test/rsocket/%.o: PART_CFLAGS =
+$(OUT)/test/rsocket: $(call objects,test/rsocket/*.c) $(OUT)/lib/libweir.a
+	$(call link)
 
 WRAPPED := ibv_get_device_list ibv_create_cq ibv_create_qp rdma_get_cm_event
 # The fork tests run here too, since only this program keeps all DPDK's drivers loaded.
