@@ -9,20 +9,17 @@
 
 #include "peer.h"
 
-#define USAGE                                                                                      \
-	"usage: rsocket PROGRAM (--listen | --connect) URI [-o OPTIONS] [--dev SPEC]\n"            \
-	"  rstream    [-I ROUNDS -C COUNT -S SIZE [--half-close]] [--spoil POSITION]\n"            \
-	"  riostream  [-I ROUNDS -C COUNT -S SIZE] [--spoil POSITION]\n"                           \
+#define USAGE                                                                                          \
+	"usage: rsocket PROGRAM (--listen | --connect) URI [-o OPTIONS] [--dev SPEC]\n"                \
+	"  rstream    [-I ROUNDS -C COUNT -S SIZE [--half-close] | --turns-only] [--spoil POSITION]\n" \
+	"  riostream  [-I ROUNDS -C COUNT -S SIZE | --turns-only] [--spoil POSITION]\n"                \
 	"  rcopy      --file FILE, which a client sends as FILE.copy and a server writes"
 
 static const struct option long_options[] = {
-	{"listen", required_argument, NULL, 'l'},
-	{"connect", required_argument, NULL, 'c'},
-	{"dev", required_argument, NULL, 'd'},
-	{"file", required_argument, NULL, 'f'},
-	{"spoil", required_argument, NULL, 's'},
-	{"half-close", no_argument, NULL, 'h'},
-	{0},
+	{"listen", required_argument, NULL, 'l'}, {"connect", required_argument, NULL, 'c'},
+	{"dev", required_argument, NULL, 'd'},	  {"file", required_argument, NULL, 'f'},
+	{"spoil", required_argument, NULL, 's'},  {"half-close", no_argument, NULL, 'h'},
+	{"turns-only", no_argument, NULL, 't'},	  {0},
 };
 
 static uint32_t
@@ -68,6 +65,9 @@ take_option(struct script *script, int letter)
 		break;
 	case 'h':
 		script->half_close = true;
+		break;
+	case 't':
+		script->turns_only = true;
 		break;
 	default:
 		errx(2, USAGE);

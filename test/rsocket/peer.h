@@ -16,6 +16,7 @@ struct script {
 	struct link_settings link;
 	struct shape shape; /* All zero for the stock programs' own schedule. */
 	bool half_close;    /* As rstream's client, shut down before reading the last answer. */
+	bool turns_only;    /* Leave out the schedule's second connection. */
 	uint64_t spoiled;   /* The position of a byte to send wrong. */
 	const char *file;
 };

@@ -158,7 +158,8 @@ play(const struct script *given, void (*test)(struct shape))
 		err(1, "buffers of %zu bytes", size);
 	if (script->shape.size == 0) {
 		run_schedule(test, true);
-		run_schedule(test, false);
+		if (!script->turns_only)
+			run_schedule(test, false);
 	} else {
 		link_open();
 		test(script->shape);

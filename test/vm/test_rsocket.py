@@ -29,6 +29,7 @@ KIB = 1 << 10
 MIB = 1 << 20
 PRELOAD = f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}/rsocket/librspreload.so"
 STOCK_CREDITS = 384
+SCHEDULE = ("64", "4k", "64k", "1m")
 SILENCE_S = 60
 LONG_TIMEOUT = 600
 # A stream needs no pools. A stock listener does not say when it is ready, so Weir keeps trying.
@@ -389,14 +390,25 @@ def test_rstream_past_the_wrap_of_the_credits(lab, case):
 
 
 @pytest.mark.full
-@every_case
+@pytest.mark.parametrize("case", CASES[:2], ids=str)
 @pytest.mark.parametrize("program", ["rstream", "riostream"])
 def test_the_whole_schedule(lab, program, case):
     """Two connections of four tests each. For each test, riostream maps its buffer anew."""
     weir, stock = start_pair(lab, case, program, ())
     assert len(counters(weir, case)) == 2
     assert passed_tests(stock) == [f"{size}_{kind}" for kind in ("lat", "bw")
-                                   for size in ("64", "4k", "64k", "1m")]
+                                   for size in SCHEDULE]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("case", [SIW_CONNECTS, SIW_LISTENS], ids=str)
+@pytest.mark.parametrize("program", ["rstream", "riostream"])
+def test_the_schedules_first_connection(lab, program, case):
+    """The second asks for no inline data, without which stock rsocket refuses iWARP."""
+    weir, stock = start_pair(lab, case, program, (), ["--turns-only"])
+    assert len(counters(weir, case)) == 1
+    rows = stock.says("1m_lat").out.splitlines()[1:]
+    assert [row.split()[0] for row in rows] == [f"{size}_lat" for size in SCHEDULE]
 
 
 @every_case
