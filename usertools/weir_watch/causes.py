@@ -22,7 +22,8 @@ class Cause(Enum):
 
     CREDIT = (
         "peer's credit", "Messages wait for the peer, which is slow or has too small a window.",
-        "Run weir-top at the peer. If it shows no bottleneck, raise window_max there.")
+        "Run weir-top at the peer. If it shows no bottleneck, raise window_max there, "
+        "or a stream's rx_ring.")
     PEER_READER = (
         "peer's reader", "No credit, as the peer's application takes messages too slowly.",
         "Speed up the peer's reader, or send less.")
@@ -40,7 +41,8 @@ class Cause(Enum):
         "Find what blocks the peer's lcore.")
     PEER_WINDOW = (
         "peer's window", "No credit, though the peer keeps up: its window runs out first.",
-        "Raise window_max at the peer, or memory if the window stays below it.")
+        "Raise window_max at the peer, or memory if the window stays below it. "
+        "For a stream, raise rx_ring or recv_queue.")
     SEND_QUEUE = (
         "own send queue", "Messages wait for a slot in the device's send queue.",
         "Raise send_queue.")
@@ -55,7 +57,7 @@ class Cause(Enum):
         "Free received mbufs sooner, or raise memory or unpack_buffers.")
     READER = (
         "own reader", "The window is full of messages that the application has not taken.",
-        "Call weir_rx_burst() sooner, or relieve what the application waits for.")
+        "Call weir_rx_burst() or read the stream sooner, or relieve what the application waits for.")
     SATURATED = (
         "lcore saturated", "The lcore has no idle cycles left.",
         "Spread channels over more lcores, split the stages, or use larger bursts.")
