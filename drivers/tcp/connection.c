@@ -29,6 +29,7 @@ static void
 qp_fail(struct tcp_qp *qp)
 {
 	qp->state = TCP_QP_DOWN;
+	tcp_deadline_cancel(&qp->silence);
 	__atomic_store_n(&qp->takes_sends, true, __ATOMIC_RELAXED);
 	tcp_qp_mail_end(qp);
 }
@@ -136,7 +137,6 @@ tcp_qp_establish(struct tcp_qp *qp, int fd, const struct weir_private *private)
 
 	RTE_ASSERT(qp->state == TCP_QP_IDLE);
 	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
-	setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &qp->give_up_ms, sizeof(qp->give_up_ms));
 	qp->socket = (struct hub_watch){fd, on_hangup};
 	result = hub_watch_set(&tcp_hub, &qp->socket, EPOLL_CTL_ADD, EPOLLRDHUP);
 	if (result == 0)
@@ -150,6 +150,7 @@ tcp_qp_establish(struct tcp_qp *qp, int fd, const struct weir_private *private)
 	gate_open(&qp->read_gate);
 	__atomic_store_n(&qp->takes_sends, true, __ATOMIC_RELAXED);
 	tcp_qp_mail_start(qp);
+	tcp_silence_watch(qp);
 	tcp_qp_report(qp, WEIR_DEV_ESTABLISHED, "")->private = *private;
 	return 0;
 }

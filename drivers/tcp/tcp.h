@@ -17,6 +17,7 @@
 #include "common/events.h"
 #include "common/requester.h"
 #include "common/responder.h"
+#include "deadline.h"
 #include "gate.h"
 #include "wire.h"
 
@@ -147,6 +148,8 @@ struct tcp_qp {
 	enum tcp_qp_state state;
 	struct tcp_attempt *attempt;
 	uint32_t give_up_ms;
+	uint32_t silent_checks;
+	struct tcp_deadline silence;
 	struct hub_event established;
 	struct hub_event ended;
 };
@@ -292,6 +295,11 @@ void tcp_close_gently(int fd, struct tcp_spill *spill, uint64_t timeout);
 
 /* Before the last device closes. Waits, but not for long, until peers have all that was sent. */
 void tcp_closers_finish(void);
+
+/* silence.c */
+
+/* Fails an established QP whose peer's host is silent for "give_up_ms". */
+void tcp_silence_watch(struct tcp_qp *qp);
 
 /* connector.c */
 

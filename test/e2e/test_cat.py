@@ -138,6 +138,23 @@ def test_both_directions_over_tcp(lab):
     assert [output(end.exits(0)) for end in reversed(ends)] == [*map(noise, sizes.values())]
 
 
+def test_a_paused_peer_with_a_full_socket_is_not_lost_over_tcp(lab):
+    net = Network(lab)
+    receiver, sender = (
+        lab.app("cat", flag, V4, *IMPATIENT, "-o", "rx_ring=16M,tx_ring=16M", stdin=PIPE,
+                wrapper=net.enter, **net.user) for flag in ("--listen", "--connect"))
+    receiver.popen.stdin.write(b"ready")
+    receiver.popen.stdin.close()
+    sender.says("ready")
+    receiver.freeze()
+    sender.popen.stdin.write(noise(12 * MIB))
+    sender.popen.stdin.close()
+    time.sleep(2 * PAST_PATIENCE)
+    receiver.send(signal.SIGCONT)
+    sender.exits(0)
+    assert output(receiver.exits(0)) == noise(12 * MIB)
+
+
 def test_an_idle_peer_that_is_cut_off_is_lost_over_tcp(lab):
     net = Network(lab)
     ends = [lab.app("cat", flag, V4, *IMPATIENT, stdin=PIPE, bufsize=0, wrapper=net.enter,
@@ -147,7 +164,7 @@ def test_an_idle_peer_that_is_cut_off_is_lost_over_tcp(lab):
         peer.says("so far")
     net.ip("link set lo down")
     for end in ends:
-        end.exits(1).says("broke off: .*timed out")
+        end.exits(1).says("broke off: .*acknowledged nothing")
 
 
 @pytest.mark.root
