@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import socket
+import subprocess
 from contextlib import ExitStack
 
 import pytest
@@ -43,6 +44,16 @@ def test_a_slow_reader(host):
         assert re.search(rf"^own reader, \d+% of the time: weir-testpmd PID {receiver.pid}, "
                          r"channel 1\n.*\n.*weir_rx_burst", text, re.M), text
         assert re.search(rf"^ *{sender.pid} +1 shm://.*% peer's reader", text, re.M), text
+
+
+def test_a_stream_whose_output_is_blocked(host):
+    host.app("cat", "--listen", URI, stdout=subprocess.PIPE).says("listening at")
+    with open("/dev/zero", "rb") as zeroes:
+        host.app("cat", "--connect", URI, stdin=zeroes)
+    settles_on(host, "reader peer_reader")
+    text = host.terminal(columns=140).shows("own reader.*(?s:.*)read the stream")
+    assert re.search(r"1.05MB/1.05MB", text), text
+    assert re.search(r"0B/1.05MB +0B", text), text
 
 
 @pytest.mark.parametrize("receiving, sending, expected", [

@@ -6,9 +6,10 @@ import json
 from .causes import Finding, channel_findings, lcore_findings
 from .rates import RATES, STALLS, Change, Channel, Lcore, Process
 
-TEXTS = ("id", "name", "peer", "greeting", "driver", "state")
+TEXTS = ("id", "kind", "name", "peer", "greeting", "driver", "state")
 GAUGES = ("rx_lcore", "tx_lcore", "rx_window", "rx_credit", "rx_held", "tx_credit",
-          "tx_control_in_flight", "tx_sendq_used", "tx_sendq_size", "tx_queued")
+          "tx_control_in_flight", "tx_sendq_used", "tx_sendq_size", "tx_queued",
+          "rx_unread_bytes", "tx_credit_bytes", "tx_unsent_bytes")
 DIGITS = 3
 
 Object = dict[str, object]

@@ -118,6 +118,15 @@ def channel_columns(page: Page, rows: Sequence[Judged[Channel]]) -> list[Column[
         return of(lambda channel: Cell("/".join(str(channel.change.now.number(key))
                                                 for key in keys)))
 
+    def window(frames: tuple[str, ...], ring: tuple[str, ...]) -> Callable[[Judged[Channel]], Cell]:
+        def cell(row: Judged[Channel]) -> Cell:
+            now = row.subject.change.now
+            if now.text("kind") != "stream":
+                return gauges(*frames)(row)
+            return Cell("/".join(f"{short(now.number(key))}B" for key in ring))
+
+        return cell
+
     def stall(*names: str) -> Callable[[Judged[Channel]], Cell]:
         return of(lambda channel: share_cell(max(map(channel.stall, names)), STALLED))
 
@@ -139,8 +148,8 @@ def channel_columns(page: Page, rows: Sequence[Judged[Channel]]) -> list[Column[
         traffic_column(page, rows, 5),
         rate_column("RXB/s", "rx_bytes", 10),
         rate_column("TXB/s", "tx_bytes", 10),
-        Column("RXWIN", gauges("rx_held", "rx_window"), 6),
-        Column("TXWIN", gauges("tx_credit"), 6),
+        Column("RXWIN", window(("rx_held", "rx_window"), ("rx_unread_bytes", "rx_memory")), 6),
+        Column("TXWIN", window(("tx_credit",), ("tx_credit_bytes",)), 6),
         Column("TXQ", gauges("tx_sendq_used", "tx_sendq_size"), 8, least=7),
         Column("CREDIT", stall("tx_credit"), 7),
         Column("SENDQ", stall("tx_sendq"), 7),
