@@ -98,8 +98,8 @@ conn_find_room(struct weir_conn *conn)
 	conn->ops->dismiss(conn);
 	return weir_fail(ENOBUFS,
 			 "the completion queue is full (%u entries); "
-			 "lower send_queue, window_max or recv_queue",
-			 cq_depth);
+			 "raise max_channels, or give this %s shorter queues",
+			 cq_depth, conn->ops->noun);
 }
 
 int

@@ -68,7 +68,8 @@ static int
 port_create_cqs(struct weir_port *port)
 {
 	const struct weir_conf *conf = &port->poller->conf;
-	uint64_t each = conf->send_queue + conf->window_max + CREDIT_CONTROL_RESERVE;
+	uint64_t each = conf->send_queue +
+			RTE_MAX(conf->window_max + CREDIT_CONTROL_RESERVE, conf->recv_queue);
 	uint32_t depth = RTE_MIN(RTE_MAX(conf->max_channels * each, CQ_DEPTH_MIN),
 				 (uint64_t)port->dev->caps.max_cq_depth);
 

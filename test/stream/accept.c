@@ -120,6 +120,15 @@ STREAM_TEST(host, full_poller_refuses_until_a_stream_ends)
 	carry_both_ways(link_between(roomy, tight), RING);
 }
 
+STREAM_TEST_ON_SIM(host, completion_queue_has_room_for_max_channels_streams)
+{
+	struct node *node = node_open("max_channels=4,recv_queue=16384,rx_ring=4K,tx_ring=4K");
+	struct uri uri = target_fresh_uri();
+
+	for (int i = 0; i < 4; i++)
+		cr_assert(probe_connect(node, &uri, NULL) != NULL, "%s", weir_last_error());
+}
+
 STREAM_TEST_ON_SIM(host, option_of_the_other_kind_fails_the_call_and_is_named)
 {
 	struct node *node = node_open("");
