@@ -9,9 +9,9 @@
 
 #include "common/args.h"
 
-/*
- * Starts to connect, or waits for a request, accepts it and frees the address. The
- * stream's WEIR_EVENT_CONNECTED is still to come. Gives an exit status.
+#define MEET_REFUSAL "the listener takes one connection"
+
+/* Connects, or accepts a peer and frees the address. Gives an exit status once the stream is open.
  */
 int meet_peer(struct weir_poller *poller, const struct app_args *args, struct weir_stream **stream);
 

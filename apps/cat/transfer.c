@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "cat/descriptors.h"
+#include "cat/meet.h"
 #include "common/clock.h"
 #include "common/output.h"
 #include "common/signals.h"
@@ -51,8 +52,7 @@ on_closed(struct transfer *transfer, const struct weir_event *event)
 	transfer->closed = true;
 	transfer->input_deadline = rte_get_tsc_cycles() + app_cycles(INPUT_GRACE);
 	if (event->status != 0)
-		fail(transfer, transfer->connected ? "the transfer broke off" : "cannot connect",
-		     weir_stream_reason(transfer->stream));
+		fail(transfer, "the transfer broke off", weir_stream_reason(transfer->stream));
 }
 
 static void
@@ -60,11 +60,7 @@ on_event(struct transfer *transfer, const struct weir_event *event)
 {
 	switch (event->type) {
 	case WEIR_EVENT_REQUEST: /* It came in before the listener closed. */
-		weir_stream_reject(event->stream, "the listener takes one connection");
-		break;
-	case WEIR_EVENT_CONNECTED:
-		transfer->connected = true;
-		progress_start(&transfer->progress);
+		weir_stream_reject(event->stream, MEET_REFUSAL);
 		break;
 	case WEIR_EVENT_CLOSED:
 		on_closed(transfer, event);
@@ -139,9 +135,7 @@ check_for_failure(struct transfer *transfer)
 static bool
 is_over(const struct transfer *transfer)
 {
-	if (!transfer->closed || !transfer->connected)
-		return transfer->closed;
-	return transfer->input.state != DIRECTION_FLOWING &&
+	return transfer->closed && transfer->input.state != DIRECTION_FLOWING &&
 	       transfer->output.state != DIRECTION_FLOWING;
 }
 
@@ -153,8 +147,7 @@ turn(struct transfer *transfer, struct weir_poller *poller)
 
 	for (uint16_t i = 0; i < count; i++)
 		on_event(transfer, &events[i]);
-	if (transfer->connected)
-		move_bytes(transfer);
+	move_bytes(transfer);
 	check_for_failure(transfer);
 }
 
@@ -162,6 +155,7 @@ int
 transfer_run(struct transfer *transfer, struct weir_poller *poller, struct weir_stream *stream)
 {
 	transfer->stream = stream;
+	progress_start(&transfer->progress);
 	while (!is_over(transfer)) {
 		turn(transfer, poller);
 		/* What we wait for, a worker or the rest of the pipeline, may need this CPU. */
@@ -169,7 +163,7 @@ transfer_run(struct transfer *transfer, struct weir_poller *poller, struct weir_
 	}
 	transfer_stop(transfer);
 	weir_stream_release(stream);
-	if (transfer->shows_progress && transfer->connected)
+	if (transfer->shows_progress)
 		progress_finish(&transfer->progress, transfer->input.bytes, transfer->output.bytes);
 	return !transfer->failed && transfer->output.state == DIRECTION_ENDED ? EXIT_SUCCESS
 									      : EXIT_FAILURE;

@@ -15,7 +15,6 @@ struct transfer {
 	struct progress progress;
 	bool shows_progress;
 	bool terminal_waits; /* Input is a terminal, and the peer's end has not been acted on. */
-	bool connected;
 	bool closed;
 	bool failed;		 /* And the cause has been logged. */
 	uint64_t input_deadline; /* Once closed. */

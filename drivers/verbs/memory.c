@@ -47,7 +47,7 @@ explain_refusal(const struct weir_mr *mr, int error)
 	if (limit_may_explain(error, &limit) && pinned_bytes + mr->length > limit.rlim_cur)
 		weir_fail(ENOMEM,
 			  "the memlock limit is %zu KiB, with %zu KiB in use; raise it "
-			  "('ulimit -l', LimitMEMLOCK=), or lower the option memory",
+			  "('ulimit -l', LimitMEMLOCK=), or lower memory, or a stream's rx_ring",
 			  (size_t)limit.rlim_cur / KIB, pinned_bytes / KIB);
 	else
 		weir_fail(error, "%s refused to register memory: %s%s", mr->dev->name,

@@ -102,8 +102,8 @@ conn_on_rejected(struct weir_conn *conn, const struct weir_private *private)
 		conn_fail(conn, ECONNREFUSED, "the listener asked for RDMA");
 		return;
 	}
-	/* The listener has spoken, and would say the same by another way. */
-	if (code != WIRE_CODE_NO_LISTENER)
+	/* The listener would say the same by another way, unless that way needs less of it. */
+	if (code != WIRE_CODE_NO_LISTENER && !(code == WIRE_CODE_NO_ROOM && conn_was_invited(conn)))
 		conn_give_up(conn);
 	if (code == WIRE_CODE_NO_ROOM)
 		conn_fail(conn, ENOBUFS, "%s has no room for a %s%s%s", conn->uri, conn->ops->noun,

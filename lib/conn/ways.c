@@ -93,6 +93,12 @@ conn_take_redirection(struct weir_conn *conn, const char *text)
 }
 
 bool
+conn_was_invited(const struct weir_conn *conn)
+{
+	return conn->ways.named_port != 0 && !is_on_fallback(conn);
+}
+
+bool
 conn_has_another_way(const struct weir_conn *conn)
 {
 	return (conn->ways.fallback != NULL || conn->ways.redirected) && !conn->ways.given_up &&

@@ -44,6 +44,9 @@ const char *conn_address(const struct weir_conn *conn, char address[WEIR_ADDRESS
 /* Returns false if the connection cannot follow one, or the text is no port. */
 bool conn_take_redirection(struct weir_conn *conn, const char *text);
 
+/* Whether this attempt is by the preferred way, to a listener that also has the fallback. */
+bool conn_was_invited(const struct weir_conn *conn);
+
 /* Ends an attempt that has had its share of connect_timeout. */
 void conn_check_way(struct weir_conn *conn);
 

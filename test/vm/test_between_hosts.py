@@ -158,3 +158,13 @@ def test_a_killed_guest_is_a_lost_peer(guests):
                       for client in clients), "the peer to be missed", KEEPALIVE_S + REPORT_S)
     for client in clients:
         client.exits(1)
+
+
+def test_a_listener_that_cannot_lock_its_rings_takes_the_stream_by_tcp(guests):
+    source, sink = guests
+    uri = uri_of(sink, "rdma")
+    limited = ("prlimit", f"--memlock={16 << 20}", "setpriv", "--bounding-set=-ipc_lock")
+    listener = sink.app("cat", "--listen", uri, "-o", "rx_ring=32M", *PATIENT, wrapper=limited)
+    listener.says("listening at")
+    source.app("cat", "--connect", uri, *PATIENT).exits(0).says("connected by tcp, since .*no room")
+    listener.exits(0).says("memlock limit.*rx_ring")
