@@ -57,7 +57,8 @@ class Cause(Enum):
         "Free received mbufs sooner, or raise memory or unpack_buffers.")
     READER = (
         "own reader", "The window is full of messages that the application has not taken.",
-        "Call weir_rx_burst() or read the stream sooner, or relieve what the application waits for.")
+        "Call weir_rx_burst() or read the stream sooner, "
+        "or relieve what the application waits for.")
     SATURATED = (
         "lcore saturated", "The lcore has no idle cycles left.",
         "Spread channels over more lcores, split the stages, or use larger bursts.")
