@@ -15,6 +15,17 @@
 #include "base/error.h"
 #include "dev/dev.h"
 
+static inline int
+weir_mr_map_private(struct weir_mr *mr)
+{
+	mr->addr =
+		mmap(NULL, mr->length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (mr->addr == MAP_FAILED)
+		return weir_fail(errno, "cannot allocate a region of %zu bytes: %s", mr->length,
+				 strerror(errno));
+	return 0;
+}
+
 /*
  * Gives a region with no address zeroed pages of its own. They are EAL's hugepages while
  * it can get any; a heap without them cannot grow, and is left to the pools.
@@ -27,14 +38,7 @@ weir_mr_map(struct weir_mr *mr)
 	if (rte_get_tsc_hz() != 0 && rte_eal_has_hugepages())
 		mr->addr = rte_zmalloc_socket("weir", RTE_ALIGN_CEIL(mr->length, page), page,
 					      mr->dev->socket_id);
-	if (mr->addr != NULL)
-		return 0;
-	mr->addr =
-		mmap(NULL, mr->length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	if (mr->addr == MAP_FAILED)
-		return weir_fail(errno, "cannot allocate a region of %zu bytes: %s", mr->length,
-				 strerror(errno));
-	return 0;
+	return mr->addr != NULL ? 0 : weir_mr_map_private(mr);
 }
 
 static inline bool

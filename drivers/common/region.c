@@ -44,16 +44,16 @@ key_add(struct weir_mr *mr, uint32_t access)
 }
 
 static int
-mr_allocate(struct soft_mr *mr)
+mr_allocate(struct soft_mr *mr, bool own_mapping)
 {
-	if (weir_mr_map(&mr->mr) < 0)
+	if ((own_mapping ? weir_mr_map_private(&mr->mr) : weir_mr_map(&mr->mr)) < 0)
 		return -rte_errno;
 	mr->allocated = true;
 	return 0;
 }
 
 struct weir_mr *
-soft_reg_mr(struct weir_dev *dev, void *addr, size_t length, uint32_t access)
+soft_register(struct weir_dev *dev, void *addr, size_t length, uint32_t access, bool own_mapping)
 {
 	struct soft_mr *mr;
 
@@ -65,12 +65,18 @@ soft_reg_mr(struct weir_dev *dev, void *addr, size_t length, uint32_t access)
 	if (mr == NULL)
 		return weir_fail_no_memory();
 	mr->mr = (struct weir_mr){.dev = dev, .addr = addr, .length = length};
-	if ((addr == NULL && mr_allocate(mr) < 0) ||
+	if ((addr == NULL && mr_allocate(mr, own_mapping) < 0) ||
 	    ((access & REMOTE_ACCESS) && key_add(&mr->mr, access) < 0)) {
 		soft_dereg_mr(&mr->mr);
 		return NULL;
 	}
 	return &mr->mr;
+}
+
+struct weir_mr *
+soft_reg_mr(struct weir_dev *dev, void *addr, size_t length, uint32_t access)
+{
+	return soft_register(dev, addr, length, access, false);
 }
 
 void

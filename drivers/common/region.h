@@ -51,6 +51,10 @@ struct soft_hold {
 struct weir_mr *soft_reg_mr(struct weir_dev *dev, void *addr, size_t length, uint32_t access);
 void soft_dereg_mr(struct weir_mr *mr);
 
+/* As soft_reg_mr(). With "own_mapping", what it allocates is not part of EAL's heap. */
+struct weir_mr *soft_register(struct weir_dev *dev, void *addr, size_t length, uint32_t access,
+			      bool own_mapping);
+
 /* Holds the range from "offset" on, if its key allows this access. An empty one needs no key. */
 bool soft_hold(struct weir_dev *dev, const struct soft_range *range, uint32_t offset,
 	       uint32_t access, struct soft_hold *hold);

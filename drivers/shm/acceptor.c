@@ -79,6 +79,8 @@ on_packet(struct shm_session *session, const struct shm_packet *packet, int fd)
 		on_request(session, packet);
 	if (packet->type == SHM_LINK && link != NULL)
 		return shm_link_attach(link, &packet->file, fd);
+	if (packet->type == SHM_WINDOW && qp != NULL)
+		shm_window_take(qp, packet, fd);
 	if (packet->type != SHM_READY || qp == NULL)
 		return 0;
 	if (qp->link->peer.base == NULL)
@@ -207,6 +209,8 @@ shm_accept(struct weir_qp *base, struct weir_request *request, const struct weir
 	}
 	shm_qp_join_session(qp, session, SHM_QP_ACCEPTING);
 	shm_qp_join_link(qp, link, peer_qpn);
+	qp->shared = param->shared;
+	shm_window_offer(qp, peer_qpn);
 	shm_session_send(session,
 			 (struct shm_packet){
 				 .type = SHM_ACCEPT,

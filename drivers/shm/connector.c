@@ -42,6 +42,8 @@ on_accept(struct shm_session *session, const struct shm_packet *packet, struct s
 
 	if (link == NULL)
 		return weir_fail(EPROTO, "the peer accepts onto a link that it never offered");
+	if (qp != NULL)
+		shm_window_offer(qp, packet->from);
 	shm_session_send(session,
 			 (struct shm_packet){
 				 .type = qp != NULL ? SHM_READY : SHM_DISCONNECT,
@@ -88,6 +90,8 @@ on_packet(struct shm_session *session, const struct shm_packet *packet, int fd)
 				 "permission denied; another user's listener needs allow_group");
 	if (packet->type == SHM_UNLINK)
 		on_unlink(session, packet);
+	else if (packet->type == SHM_WINDOW && qp != NULL)
+		shm_window_take(qp, packet, fd);
 	else if (packet->type == SHM_REJECT && qp != NULL)
 		shm_qp_report_rejected(qp, &packet->private);
 	else if (packet->type == SHM_REFUSE && qp != NULL)
@@ -132,6 +136,7 @@ shm_connect(struct weir_qp *base, const char *address, const struct weir_conn_pa
 		shm_qp_report_unreachable(qp, -rte_errno, weir_last_error());
 		return;
 	}
+	qp->shared = param->shared;
 	shm_qp_join_session(qp, session, SHM_QP_CONNECTING);
 	shm_session_send(session,
 			 (struct shm_packet){

@@ -13,6 +13,8 @@ static const struct weir_option options[] = {
 	 .fallback = "1M", .help = "Each link's outgoing ring, rounded up to a power of two."},
 	{OPTION(hugepages, DEVICE, CHOICE), .choices = "off|on", .fallback = "on",
 	 .help = "Put rings in hugepages when any are free."},
+	{OPTION(direct, DEVICE, CHOICE), .choices = "off|on", .fallback = "on",
+	 .help = "Let streams of the same user copy straight into each other's rings."},
 };
 
 static struct weir_driver shm_driver;
@@ -56,6 +58,15 @@ shm_open_dev(const void *conf, int socket_id)
 	return &dev->soft.dev;
 }
 
+/* Only a region with a mapping of its own can move into a window's file. */
+static struct weir_mr *
+shm_reg_mr(struct weir_dev *dev, void *addr, size_t length, uint32_t access)
+{
+	bool movable = (access & WEIR_ACCESS_SHARED) && shm_dev_of(dev)->conf.direct;
+
+	return soft_register(dev, addr, length, access, movable);
+}
+
 static void
 shm_close_dev(struct weir_dev *dev)
 {
@@ -69,7 +80,7 @@ static struct weir_driver shm_driver = {
 	.check_address = shm_check_address,
 	.open = shm_open_dev,
 	.close = shm_close_dev,
-	.reg_mr = soft_reg_mr,
+	.reg_mr = shm_reg_mr,
 	.dereg_mr = soft_dereg_mr,
 	.create_cq = shm_create_cq,
 	.destroy_cq = shm_destroy_cq,

@@ -37,17 +37,16 @@ file_size(uint64_t ring_size)
 	return REQUESTS_OFFSET + ring_size + SHM_RING_SLACK;
 }
 
-static void
-file_unmap(struct shm_file *file)
+void
+shm_file_unmap(struct shm_file *file)
 {
 	if (file->base != NULL)
 		munmap(file->base, file->size);
 	file->base = NULL;
 }
 
-/* Every page is faulted in now, where a shortage is an error and not a signal. */
-static bool
-file_map(struct shm_file *file, int fd, size_t size, bool writable)
+bool
+shm_file_map(struct shm_file *file, int fd, size_t size, bool writable)
 {
 	void *base = mmap(NULL, size, PROT_READ | (writable ? PROT_WRITE : 0),
 			  MAP_SHARED | MAP_POPULATE, fd, 0);
@@ -60,7 +59,7 @@ file_map(struct shm_file *file, int fd, size_t size, bool writable)
 	if (madvise(base, size, writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) == 0 ||
 	    errno == EINVAL)
 		return true;
-	file_unmap(file);
+	shm_file_unmap(file);
 	return false;
 }
 
@@ -76,12 +75,12 @@ file_create(struct shm_file *file, size_t size, unsigned int flags)
 		return -1;
 	if (fstat(fd, &status) == 0) {
 		size = RTE_ALIGN_CEIL(size, (size_t)status.st_blksize);
-		if (ftruncate(fd, (off_t)size) == 0 && file_map(file, fd, size, true) &&
+		if (ftruncate(fd, (off_t)size) == 0 && shm_file_map(file, fd, size, true) &&
 		    fcntl(fd, F_ADD_SEALS, SEALS) == 0)
 			return fd;
 	}
 	error = errno;
-	file_unmap(file);
+	shm_file_unmap(file);
 	close(fd);
 	errno = error;
 	return -1;
@@ -92,8 +91,8 @@ link_free(struct weir_mail *mail)
 {
 	struct shm_link *link = container_of(mail, struct shm_link, object.mail);
 
-	file_unmap(&link->own);
-	file_unmap(&link->peer);
+	shm_file_unmap(&link->own);
+	shm_file_unmap(&link->peer);
 	free(link);
 }
 
@@ -173,8 +172,9 @@ shm_link_attach(struct shm_link *link, const struct shm_file_info *info, int fd)
 
 	if (link->peer.base != NULL || !peer_file_is_sound(info, fd, &status))
 		return weir_fail(EPROTO, "the peer's shared memory is not a sealed ring");
-	if (!file_map(&link->peer, fd,
-		      RTE_ALIGN_CEIL(file_size(info->ring_size), (size_t)status.st_blksize), false))
+	if (!shm_file_map(&link->peer, fd,
+			  RTE_ALIGN_CEIL(file_size(info->ring_size), (size_t)status.st_blksize),
+			  false))
 		return weir_fail(errno, "cannot map the peer's shared memory: %s", strerror(errno));
 	theirs = (const struct file_head *)link->peer.base;
 	link->requester.requests.consumed = &theirs->requests_consumed.bytes;

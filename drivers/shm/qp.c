@@ -74,6 +74,7 @@ qp_free(struct weir_mail *mail)
 
 	if (qp->link != NULL)
 		hub_object_put(&shm_hub, &qp->link->object);
+	shm_file_unmap(&qp->requester.window.file);
 	soft_sq_free(&qp->requester.sq);
 	soft_rq_free(&qp->responder.rq);
 	free(qp);

@@ -11,6 +11,9 @@
 /* What one QP may copy in a turn before the next QP of the link gets its own. */
 #define TURN_BYTES (128 << 10)
 
+/* A shorter WRITE crosses with its record, which saves the reader a second wait for the cache. */
+#define WINDOW_WRITE_MIN 1024
+
 static inline void
 qp_activate(struct shm_qp *qp)
 {
@@ -78,6 +81,39 @@ record_write(struct shm_qp *qp, struct shm_link *link, const struct weir_send_wr
 	return true;
 }
 
+/* Where a WRITE that is worth the short cut belongs in the window, or NULL. */
+static inline uint8_t *
+window_find(const struct shm_window *window, const struct weir_send_wr *wr, uint32_t length)
+{
+	uint64_t offset = wr->remote_addr - window->addr;
+
+	if (length < WINDOW_WRITE_MIN || wr->rkey != window->rkey || offset > window->file.size ||
+	    length > window->file.size - offset)
+		return NULL;
+	return window->file.base + offset;
+}
+
+static __rte_noinline bool
+write_now(struct shm_qp *qp, struct shm_link *link, const struct weir_send_wr *wr, uint32_t length)
+{
+	struct soft_range range = {wr->remote_addr, wr->rkey, length};
+	struct shm_header header =
+		request_header(qp, WEIR_OP_WRITE, wr->flags, wr->imm, sizeof(range));
+	uint8_t *to = window_find(&qp->requester.window, wr, length);
+	struct shm_record *record;
+
+	if (to == NULL)
+		return record_write(qp, link, wr, length, WEIR_OP_WRITE);
+	record = shm_writer_reserve(&link->requester.requests, sizeof(range));
+	if (unlikely(record == NULL))
+		return false;
+	soft_gather(to, wr->sges, 0, length, shm_copy);
+	memcpy(record->payload, &range, sizeof(range));
+	header.flags |= SHM_RECORD_PLACED;
+	shm_writer_commit(&link->requester.requests, record, header);
+	return true;
+}
+
 /* The common case: a SEND or a WRITE with nothing ahead of it. */
 static inline bool
 send_now(struct shm_qp *qp, struct shm_link *link, const struct weir_send_wr *wr, uint32_t length)
@@ -86,7 +122,7 @@ send_now(struct shm_qp *qp, struct shm_link *link, const struct weir_send_wr *wr
 		return false;
 	if (likely(wr->opcode == WEIR_OP_SEND))
 		return record_write(qp, link, wr, length, WEIR_OP_SEND);
-	return wr->opcode == WEIR_OP_WRITE && record_write(qp, link, wr, length, WEIR_OP_WRITE);
+	return wr->opcode == WEIR_OP_WRITE && write_now(qp, link, wr, length);
 }
 
 /* Returns false, with rte_errno, for a request that cannot wait. */

@@ -90,7 +90,8 @@ static enum outcome
 execute_write(struct shm_qp *qp, struct shm_header header, const struct soft_range *range,
 	      const uint8_t *data, struct weir_wc *wc)
 {
-	uint32_t length = header.length - sizeof(*range);
+	bool placed = header.flags & SHM_RECORD_PLACED;
+	uint32_t length = placed ? range->length : header.length - sizeof(*range);
 	struct soft_hold to;
 	enum weir_status status = soft_place_write(&qp->responder.rq, qp->qp.dev, range, length,
 						   header.flags & SHM_RECORD_MORE, &to);
@@ -99,7 +100,7 @@ execute_write(struct shm_qp *qp, struct shm_header header, const struct soft_ran
 		return OUTCOME_MALFORMED;
 	if (status != WEIR_STATUS_OK)
 		return qp_refuse(qp, status);
-	if (length > 0)
+	if (length > 0 && !placed)
 		shm_copy(to.addr, data, length);
 	soft_release(&to);
 	return qp_placed(qp, WEIR_OP_WRITE, header, length, wc);

@@ -29,7 +29,8 @@
 #define SHM_RING_START (UINT64_C(0x100000000) - 8 * SHM_LINE)
 
 #define SHM_RECORD_IMM (1u << 0)
-#define SHM_RECORD_MORE (1u << 1) /* The same request goes on in this QP's next record. */
+#define SHM_RECORD_MORE (1u << 1)   /* The same request goes on in this QP's next record. */
+#define SHM_RECORD_PLACED (1u << 2) /* A whole WRITE, whose bytes went through the window. */
 
 /* In the host's byte order, which both ends share. */
 struct shm_header {

@@ -46,7 +46,9 @@ outbox_flush(struct shm_session *session)
 
 		if (sent == -EAGAIN)
 			break;
-		if (sent < 0)
+		/* A user has only so many descriptors in flight, and a window can be done without.
+		 */
+		if (sent < 0 && (sent != -ETOOMANYREFS || first->packet.type != SHM_WINDOW))
 			shutdown(session->watch.fd, SHUT_RDWR);
 		outbox_pop(session);
 	}

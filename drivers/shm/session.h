@@ -25,6 +25,8 @@ enum shm_packet_type {
 	SHM_LINK,	 /* Both ways, the acceptor first: link, file, and the descriptor. */
 	SHM_UNLINK,	 /* To the connector: link. */
 	SHM_DISCONNECT,	 /* Both ways: to, and an enum weir_status as the code. */
+	SHM_WINDOW, /* Before ACCEPT or READY: to, rkey, file (address, length), and the descriptor.
+		     */
 };
 
 enum shm_refusal { SHM_REFUSE_CLOSED, SHM_REFUSE_BUSY, SHM_REFUSE_VERSION, SHM_REFUSE_FAILED };
@@ -39,7 +41,7 @@ struct shm_packet {
 	uint32_t to;
 	uint32_t from;
 	uint32_t link;
-	uint32_t unused;
+	uint32_t rkey;
 	struct shm_file_info file;
 	struct weir_private private;
 	uint8_t padding[7];
@@ -125,6 +127,11 @@ void shm_qp_report_down(struct shm_qp *qp, enum weir_status status, const char *
 
 void shm_disconnect(struct weir_qp *qp);
 void shm_sessions_find_faults(void);
+
+/* window.c. Both are for a QP that is not yet established. */
+
+void shm_window_offer(struct shm_qp *qp, uint32_t peer_qpn);
+void shm_window_take(struct shm_qp *qp, const struct shm_packet *packet, int fd);
 
 /* connector.c */
 

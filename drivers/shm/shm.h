@@ -30,6 +30,7 @@ struct shm_session;
 struct shm_conf {
 	uint64_t ring_size;
 	uint64_t hugepages;
+	uint64_t direct;
 };
 
 struct shm_dev {
@@ -53,6 +54,13 @@ struct shm_cq {
 struct shm_file {
 	uint8_t *base;
 	size_t size;
+};
+
+/* The peer's shared region, mapped here. Its file is empty if there is none. */
+struct shm_window {
+	struct shm_file file;
+	uint64_t addr; /* As the peer has it. */
+	uint32_t rkey;
 };
 
 struct shm_link {
@@ -105,6 +113,7 @@ struct shm_qp {
 		bool backlogged;
 		bool gone;
 		TAILQ_ENTRY(shm_qp) link;
+		struct shm_window window; /* Fixed before the QP is established. */
 	} requester __rte_cache_aligned;
 
 	struct {
@@ -126,6 +135,7 @@ struct shm_qp {
 	/* The session's. */
 	enum shm_qp_state state;
 	struct shm_session *session;
+	const struct weir_mr *shared;
 	LIST_ENTRY(shm_qp) in_session;
 	struct hub_event established;
 	struct hub_event ended;
@@ -203,6 +213,10 @@ struct shm_qp *shm_qp_by_number(uint32_t qpn);
 void shm_qp_fail(struct shm_qp *qp, enum weir_status status);
 
 /* link.c */
+
+/* Every page is faulted in now, where a shortage is an error and not a signal. */
+bool shm_file_map(struct shm_file *file, int fd, size_t size, bool writable);
+void shm_file_unmap(struct shm_file *file);
 
 /* What a peer needs besides the descriptor to read our file. */
 struct shm_file_info {

@@ -143,6 +143,7 @@ struct weir_dev {
 #define WEIR_ACCESS_REMOTE_WRITE (1u << 1)
 #define WEIR_ACCESS_REMOTE_READ (1u << 2)
 #define WEIR_ACCESS_ON_DEMAND (1u << 3) /* Pins nothing; NULL and SIZE_MAX cover all memory. */
+#define WEIR_ACCESS_SHARED (1u << 4)	/* With no address: it may be a connection's "shared". */
 
 struct weir_mr {
 	struct weir_dev *dev;
@@ -206,6 +207,12 @@ struct weir_conn_param {
 	uint8_t read_depth; /* READs that may be outstanding at once. */
 	/* If not 0, a device that would retry an unacknowledged send for minutes stops by then. */
 	uint32_t give_up_ms;
+	/*
+	 * NULL, or a region that is still all zeroes, outlives the QP and holds nothing secret
+	 * from the peer. The device may let the peer reach it directly, until it is deregistered.
+	 * WRITEs to it can then land ahead of earlier requests, and must not overlap them.
+	 */
+	const struct weir_mr *shared;
 };
 
 struct weir_listen_param {

@@ -56,7 +56,8 @@ export_memory(struct weir_stream *stream, struct weir_dev *dev)
 	uint32_t ring_size = rte_align32pow2(stream->conn.conf.rx_ring);
 	size_t size = ring_size + STREAM_SLOTS * sizeof(struct stream_buffer) +
 		      map_size * sizeof(struct stream_entry);
-	struct weir_mr *mr = dev->driver->reg_mr(dev, NULL, size, WEIR_ACCESS_REMOTE_WRITE);
+	struct weir_mr *mr =
+		dev->driver->reg_mr(dev, NULL, size, WEIR_ACCESS_REMOTE_WRITE | WEIR_ACCESS_SHARED);
 
 	if (mr == NULL)
 		return -rte_errno;
@@ -156,6 +157,7 @@ stream_prepare(struct weir_conn *conn)
 		.private = stream_terms_encode(terms),
 		.rnr_retry = WEIR_RNR_RETRY_FOREVER,
 		.give_up_ms = conn->conf.keepalive_timeout / WEIR_NS_PER_MS,
+		.shared = stream->exported,
 	};
 	stream_rx_refill(stream);
 }

@@ -232,3 +232,38 @@ TEST_CASE(remote, a_copied_write_leaves_at_once_or_not_at_all, "shm", driver_tes
 	sge.length = 2 * length;
 	end_expect_refusal(pair.a, wr, EINVAL);
 }
+
+/* Returns whether the bytes were there before the peer was polled. */
+static bool
+write_to_shared_region(const char *options)
+{
+	const uint32_t length = 8 * KIB;
+	struct end_conf conf = {.options = options};
+	struct pair pair = {end_open(conf), end_open(conf)};
+	struct weir_mr *mr = pair.b->driver->reg_mr(pair.b->dev, NULL, length + 1,
+						    WEIR_ACCESS_REMOTE_WRITE | WEIR_ACCESS_SHARED);
+	struct weir_sge sge = end_sge(pair.a, 0, length);
+	bool early;
+
+	pair.b->param.shared = mr;
+	ends_join(pair.a, pair.b, pair.b);
+	pattern_fill(pair.a->memory, length, 1, 0);
+	end_post(pair.a, remote_wr(1, WEIR_OP_WRITE, &sge, mr, 1));
+	early = !is_all_zero(mr->addr, length);
+	inbox_expect(&pair.a->sends, 1, WEIR_STATUS_OK);
+	fence(pair.a, pair.b);
+
+	/* One byte past the end. */
+	end_post(pair.a, remote_wr(2, WEIR_OP_WRITE, &sge, mr, 2));
+	CHECK_EQ(end_expect_event(pair.b, WEIR_DEV_DISCONNECTED).status, WEIR_STATUS_REMOTE_ACCESS);
+	CHECK(is_all_zero(mr->addr, 1) && pattern_matches((char *)mr->addr + 1, length, 1, 0));
+	end_destroy_qp(pair.b);
+	pair.b->driver->dereg_mr(mr);
+	return early;
+}
+
+TEST_CASE(remote, a_shared_region_is_written_directly_and_within_its_bounds, "shm", driver_test_run)
+{
+	CHECK(write_to_shared_region("direct=on"));
+	CHECK(!write_to_shared_region("direct=off"));
+}

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from lab import NOBODY, children
+from lab import NOBODY, children, mappings
 
 GROUP = 54321
 STRANGER = {"user": 54322, "group": 54322, "extra_groups": []}
@@ -45,6 +45,18 @@ def test_a_group_can_be_allowed(lab):
     for member in MEMBERS:
         assert lab.perf_client("--count", 10, "--verify", **member).result()["messages"] == 10
     lab.perf_client("--count", 10, **STRANGER).exits(1).says(REFUSED)
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("user, windows", [(NOBODY, 2), (MEMBERS[0], 0)])
+def test_streams_share_their_rings_only_within_a_user(lab, user, windows):
+    lab.hand_to_nobody()
+    server = lab.perf_server("--stream", "-o", f"allow_group={GROUP}", **OWNER)
+    client = lab.perf_client("--stream", "--size", "64K", "--seconds", 3600, "--verify", **user)
+    server.says("started")
+    for end in (server, client):
+        assert sum("weir-window" in name for name, _ in mappings(end.pid)) == windows
+    assert client.send(signal.SIGINT).result()["messages"] > 0
 
 
 def test_a_group_that_does_not_exist(lab):

@@ -169,7 +169,7 @@ def test_an_idle_peer_that_is_cut_off_is_lost_over_tcp(lab):
 
 @pytest.mark.root
 def test_rings_are_in_hugepages(lab, hugepage_kib):
-    receiver, _ = midway(lab, "-o", "rx_ring=64M,tx_ring=64M")
+    receiver, _ = midway(lab, "--dev", "shm,direct=off", "-o", "rx_ring=64M,tx_ring=64M")
     assert int(status_field(receiver.pid, "HugetlbPages").split()[0]) >= 128 << 10
 
 

@@ -21,7 +21,7 @@ static unsigned int files_before;
 static unsigned int rings_before;
 
 unsigned int
-count_ring_mappings(void)
+count_mappings(const char *name)
 {
 	FILE *maps = fopen("/proc/self/maps", "r");
 	unsigned int count = 0;
@@ -29,7 +29,7 @@ count_ring_mappings(void)
 
 	CHECK(maps != NULL);
 	while (fgets(line, sizeof(line), maps) != NULL)
-		count += strstr(line, "memfd:weir-shm") != NULL;
+		count += strstr(line, name) != NULL;
 	fclose(maps);
 	return count;
 }

@@ -49,6 +49,12 @@ void party_send(struct party *party, unsigned int chan, uint32_t length);
 /* The connecting end of the suspect's link. */
 struct shm_link *suspect_link(void);
 
-unsigned int count_ring_mappings(void);
+unsigned int count_mappings(const char *name);
+
+static inline unsigned int
+count_ring_mappings(void)
+{
+	return count_mappings("memfd:weir-shm");
+}
 
 #endif /* TEST_HOST_H */

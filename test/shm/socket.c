@@ -129,6 +129,44 @@ Test(socket, a_file_that_could_raise_a_signal_is_refused)
 	host_end();
 }
 
+/* Returns how often the server has mapped the file, once it has read the packet. */
+static unsigned int
+offer_window(off_t size, uint64_t claimed, int seals)
+{
+	int file = memfd_create("offered", MFD_ALLOW_SEALING);
+	int fd = dial_host();
+	struct shm_packet packet;
+	unsigned int mappings;
+
+	CHECK(ftruncate(file, size) == 0 && fcntl(file, F_ADD_SEALS, seals) == 0);
+	send_request(fd, SHM_VERSION, SHM_VERSION);
+	CHECK_EQ(next_packet(fd, &packet), SHM_LINK);
+	CHECK_EQ(next_packet(fd, &packet), SHM_ACCEPT);
+	packet =
+		(struct shm_packet){.type = SHM_WINDOW, .to = packet.from, .file = {4096, claimed}};
+	send_packet(fd, packet, file);
+	send_packet(fd, packet, file);
+	send_request(fd, SHM_VERSION + 1, SHM_VERSION + 1);
+	CHECK_EQ(next_packet(fd, &packet), SHM_REFUSE);
+	mappings = count_mappings("memfd:offered");
+	close(file);
+	close(fd);
+	HOST_WAIT(count_mappings("memfd:offered") == 0);
+	return mappings;
+}
+
+Test(socket, a_window_is_mapped_once_and_only_if_it_is_sound)
+{
+	const int seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL;
+
+	host_start("");
+	CHECK_EQ(offer_window(8192, 8192, seals), 1);
+	CHECK_EQ(offer_window(8192, 8192, seals & ~F_SEAL_SHRINK), 0);
+	CHECK_EQ(offer_window(8192, 8193, seals), 0);
+	CHECK_EQ(offer_window(64 << 20, 64 << 20, seals), 0);
+	host_end();
+}
+
 Test(socket, only_this_user_may_open_it)
 {
 	struct stat status;
