@@ -112,7 +112,7 @@ soft_scatter(const struct weir_sge *sges, uint32_t offset, const uint8_t *from, 
 	for (uint32_t at = 0; at < length;) {
 		struct weir_sge run = soft_sges_run(sges, offset + at, length - at);
 
-		memcpy(run.addr, from + at, run.length);
+		weir_copy(run.addr, from + at, run.length);
 		at += run.length;
 	}
 }

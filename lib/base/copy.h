@@ -3,7 +3,9 @@
 #ifndef WEIR_COPY_H
 #define WEIR_COPY_H
 
+#include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <string.h>
 
 #include <rte_branch_prediction.h>
@@ -18,6 +20,20 @@ weir_copy_ends(char *to, const char *from, size_t length, size_t width)
 }
 
 /*
+ * Past this length libc may use "rep movsb". On AMD's Zen 3 that runs at a fifteenth of
+ * its speed if the target is 1 to 31 bytes past the source, modulo a page.
+ */
+#define WEIR_COPY_PIECE ((size_t)2048)
+
+static inline bool
+weir_copy_would_crawl(const void *to, const void *from, size_t length)
+{
+	return length > WEIR_COPY_PIECE && ((uintptr_t)to - (uintptr_t)from) % 4096 - 1 < 31;
+}
+
+void weir_copy_in_pieces(char *to, const char *from, size_t length);
+
+/*
  * Short copies stay inline. Long ones go to libc, which picks its vectors at run
  * time, whereas rte_memcpy() is bound to the build's baseline CPU.
  */
@@ -30,6 +46,8 @@ weir_copy(void *to, const void *from, size_t length)
 		weir_copy_ends(to, from, length, 16);
 	else if (length - 8 <= 8)
 		weir_copy_ends(to, from, length, 8);
+	else if (unlikely(weir_copy_would_crawl(to, from, length)))
+		weir_copy_in_pieces(to, from, length);
 	else
 		memcpy(to, from, length);
 }

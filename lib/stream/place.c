@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 
+#include "base/copy.h"
 #include "stream/stream.h"
 
 const char *
@@ -70,7 +71,7 @@ place_segment(struct weir_stream *stream, const void *data, size_t length, uint6
 		RTE_MIN(length, (size_t)RTE_MIN(from.length, RTE_MIN(to.length, tx->segment)));
 	if (from.length == 0 || !stream_may_place(stream))
 		return 0;
-	memcpy(from.addr, data, from.length);
+	weir_copy(from.addr, data, from.length);
 	wr.flags = from.length <= tx->max_inline ? WEIR_WR_INLINE : 0;
 	if (!stream_post(stream, &wr, STREAM_CARGO_BYTES, from.length))
 		return 0;

@@ -48,7 +48,7 @@ ring_copy_out(const struct stream_rx *rx, uint64_t position, void *to, uint32_t 
 
 	weir_copy(to, rx->ring + at, run);
 	if (unlikely(run < length))
-		memcpy(RTE_PTR_ADD(to, run), rx->ring, length - run);
+		weir_copy(RTE_PTR_ADD(to, run), rx->ring, length - run);
 }
 
 static inline void
