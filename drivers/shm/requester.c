@@ -107,7 +107,7 @@ write_now(struct shm_qp *qp, struct shm_link *link, const struct weir_send_wr *w
 	record = shm_writer_reserve(&link->requester.requests, sizeof(range));
 	if (unlikely(record == NULL))
 		return false;
-	soft_gather(to, wr->sges, 0, length, shm_copy);
+	soft_gather(to, wr->sges, 0, length, weir_copy);
 	memcpy(record->payload, &range, sizeof(range));
 	header.flags |= SHM_RECORD_PLACED;
 	shm_writer_commit(&link->requester.requests, record, header);

@@ -92,7 +92,7 @@ static const struct weir_option options[] = {
 	 .help = "With rx_align, the bytes of a message that precede its aligned part."},
 
 	{OPTION(rx_ring, STREAM, BYTES), .min = WEIR_RING_MIN, .max = WEIR_RING_MAX,
-	 .fallback = "512K",
+	 .fallback = "1M",
 	 .help = "The ring that the peer writes into, rounded up to a power of two."},
 	{OPTION(tx_ring, STREAM, BYTES), .min = WEIR_RING_MIN, .max = WEIR_RING_MAX,
 	 .fallback = "256K",

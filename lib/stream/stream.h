@@ -73,7 +73,12 @@ enum stream_tx_phase {
 };
 
 /* What a call fell short of. WEIR_EVENT_WRITABLE follows. */
-enum stream_want { STREAM_WANTS_NOTHING, STREAM_WANTS_RING, STREAM_WANTS_DEVICE };
+enum stream_want {
+	STREAM_WANTS_NOTHING,
+	STREAM_WANTS_RING,
+	STREAM_WANTS_CREDIT,
+	STREAM_WANTS_DEVICE
+};
 
 struct stream_tx {
 	struct weir_stage stage;
@@ -275,6 +280,12 @@ stream_tx_obstacle(const struct stream_tx *tx)
 		     (uint16_t)(tx->limit - tx->sent) <= tx->margin))
 		return WEIR_STALL_CREDIT;
 	return sendq_data_room(&tx->sendq) < tx->message_slots ? WEIR_STALL_SENDQ : WEIR_STALL_NONE;
+}
+
+static inline bool
+stream_tx_lacks_credit(const struct stream_tx *tx)
+{
+	return tx->buffers[tx->filling].length == 0 || stream_tx_obstacle(tx) == WEIR_STALL_CREDIT;
 }
 
 /* write.c */

@@ -172,6 +172,8 @@ has_what_is_wanted(const struct weir_stream *stream)
 
 	if (tx->want == STREAM_WANTS_NOTHING || stream_ring_room(tx) < tx->size / 4)
 		return false;
+	if (tx->want == STREAM_WANTS_CREDIT)
+		return !stream_tx_lacks_credit(tx);
 	return tx->want == STREAM_WANTS_RING || stream_may_place(stream);
 }
 

@@ -75,6 +75,8 @@ stream_flush(struct weir_stream *stream)
 		if (cause == WEIR_STALL_NONE && send_data(stream, from, 0, true) == 0)
 			cause = WEIR_STALL_SENDQ;
 	}
+	if (tx->want == STREAM_WANTS_CREDIT && stream_tx_lacks_credit(tx))
+		cause = WEIR_STALL_CREDIT;
 	if (cause == WEIR_STALL_CREDIT && tx->stall.cause != cause)
 		weir_count(tx->counters.tx_no_credit, 1);
 	weir_stall_set(&tx->stall, cause);
@@ -165,6 +167,22 @@ end_write(struct weir_stream *stream, bool is_long)
 	weir_stage_schedule(&tx->stage);
 }
 
+/*
+ * Where bytes can skip the ring, parking a long write there doubles its cost. That is worth
+ * it only if the ring has more room than the peer's next buffer will bring.
+ */
+static inline bool
+waits_for_credit(struct weir_stream *stream, size_t length)
+{
+	struct stream_tx *tx = &stream->tx;
+
+	if (length <= SHORT_WRITE || tx->max_copy == 0 || tx->size > stream->peer.first.length ||
+	    !stream_tx_lacks_credit(tx))
+		return false;
+	stream_want(stream, STREAM_WANTS_CREDIT);
+	return true;
+}
+
 static __rte_always_inline ssize_t
 write_from(struct weir_stream *stream, const struct iovec *iov, unsigned int count)
 {
@@ -181,7 +199,7 @@ write_from(struct weir_stream *stream, const struct iovec *iov, unsigned int cou
 
 		if (length > SHORT_WRITE || (count == 1 && !stream->tx.has_written))
 			done = send_directly(stream, data, length);
-		if (done < length)
+		if (done < length && !waits_for_credit(stream, length))
 			done += ring_put(stream, data + done, length - done);
 		whole = done == length;
 		total += done;

@@ -63,6 +63,26 @@ STREAM_TEST(host, full_stream_is_not_writable_until_the_reader_makes_room)
 	CHECK_EQ(put(link.a, RING), RING);
 }
 
+TEST_CASE(host, long_write_waits_for_credit_where_it_can_skip_a_small_ring, "shm", flow_run)
+{
+	struct link link = link_open(SMALL ",rx_ring=16K");
+	uint32_t writables;
+
+	put_until_blocked(link.a, RING);
+	CHECK(link.a->sent == 4 * RING && probe_get(link.a, "tx_unsent_bytes") == 0);
+	writables = link.a->events[WEIR_EVENT_WRITABLE];
+	settle();
+	CHECK_EQ(link.a->events[WEIR_EVENT_WRITABLE], writables);
+	CHECK(probe_get(link.a, "tx_stall_credit_ns") > 0);
+	CHECK_EQ(put(link.a, 100), 100);
+	CHECK_EQ(put(link.a, RING), -EAGAIN);
+	get_all(link.b);
+	settle();
+	CHECK_EQ(link.a->events[WEIR_EVENT_WRITABLE], writables + 1);
+	CHECK_EQ(put(link.a, RING), RING);
+	close_cleanly(link);
+}
+
 static bool
 write_when_told(struct probe *probe, uint32_t *writables, uint32_t goal)
 {
