@@ -42,7 +42,7 @@ shm_file_unmap(struct shm_file *file)
 {
 	if (file->base != NULL)
 		munmap(file->base, file->size);
-	file->base = NULL;
+	*file = (struct shm_file){0};
 }
 
 bool

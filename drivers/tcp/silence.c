@@ -17,7 +17,8 @@
 /* Linux answers a window probe only twice a second, and the first two can come faster. */
 #define PROBES_IGNORED_MAX 1
 
-/* Whether data or a window probe is unanswered, and nothing at all has come for "ms". */
+/* Whether a retransmission or a window probe is unanswered, and nothing at all has come for "ms".
+ */
 static bool
 is_silent(int fd, uint32_t ms)
 {
@@ -27,7 +28,7 @@ is_silent(int fd, uint32_t ms)
 	if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size) < 0 || info.tcpi_last_ack_recv < ms)
 		return false;
 	return info.tcpi_probes > PROBES_IGNORED_MAX ||
-	       (info.tcpi_unacked > 0 && info.tcpi_last_data_sent < info.tcpi_last_ack_recv);
+	       (info.tcpi_retransmits > 0 && info.tcpi_last_data_sent < info.tcpi_last_ack_recv);
 }
 
 static void
