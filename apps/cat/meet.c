@@ -10,65 +10,90 @@
 #include "common/runtime.h"
 #include "common/signals.h"
 
-/* Gives an exit status. A request that comes while another is being accepted is refused. */
-static int
-answer(struct weir_poller *poller, struct weir_stream *request, struct weir_stream **stream)
-{
-	int result;
-	int status;
+/*
+ * A peer whose handshake fails may come back by another way, even before we know of the
+ * failure. So a listener goes on, and keeps one request waiting behind the first.
+ */
+struct meeting {
+	struct weir_poller *poller;
+	const char *listen;
+	struct weir_stream *stream;
+	struct weir_stream *waiting;
+	bool connected;
+};
 
-	if (*stream != NULL) {
+/* These give an exit status. */
+
+static int
+on_request(struct meeting *meeting, struct weir_stream *request)
+{
+	int result = 0;
+
+	if (meeting->stream == NULL) {
+		meeting->stream = request;
+		result = weir_stream_accept(request, meeting->poller, NULL, NULL);
+	} else if (meeting->waiting == NULL) {
+		meeting->waiting = request;
+	} else {
 		weir_stream_reject(request, MEET_REFUSAL);
-		return EXIT_SUCCESS;
 	}
-	result = weir_stream_accept(request, poller, NULL, NULL);
-	if (result == 0) {
-		*stream = request;
-		return EXIT_SUCCESS;
-	}
-	status = app_report_failure(-result);
-	weir_stream_reject(request, "the listener has failed");
-	return status;
+	return result == 0 ? EXIT_SUCCESS : app_report_failure(-result);
 }
 
-/* A listener goes on after a failed handshake, since that peer may come back by another way. */
+static int
+on_closed(struct meeting *meeting)
+{
+	struct weir_stream *next = meeting->waiting;
+
+	app_log("%s: %s", meeting->listen != NULL ? "a peer could not connect" : "cannot connect",
+		weir_stream_reason(meeting->stream));
+	weir_stream_release(meeting->stream);
+	meeting->stream = meeting->waiting = NULL;
+	if (meeting->listen == NULL)
+		return EXIT_FAILURE;
+	return next != NULL ? on_request(meeting, next) : EXIT_SUCCESS;
+}
+
+static int
+take_event(struct meeting *meeting)
+{
+	struct weir_event event;
+
+	if (app_stop_requested()) {
+		app_log("stopped by a signal before a peer connected");
+		return EXIT_FAILURE;
+	}
+	if (weir_poll(meeting->poller, &event, 1) == 0)
+		return EXIT_SUCCESS;
+	switch (event.type) {
+	case WEIR_EVENT_CONNECTED:
+		meeting->connected = true;
+		return EXIT_SUCCESS;
+	case WEIR_EVENT_REQUEST:
+		return on_request(meeting, event.stream);
+	case WEIR_EVENT_CLOSED:
+		return on_closed(meeting);
+	case WEIR_EVENT_LISTENER_FAILED:
+		app_log("cannot listen at %s any more: its device was removed", meeting->listen);
+		return EXIT_FAILURE;
+	default:
+		return EXIT_SUCCESS;
+	}
+}
+
 static int
 await_connection(struct weir_poller *poller, const struct app_args *args,
 		 struct weir_stream **stream)
 {
+	struct meeting meeting = {.poller = poller, .listen = args->listen, .stream = *stream};
 	int status = EXIT_SUCCESS;
-	struct weir_event event;
 
-	while (status == EXIT_SUCCESS && !app_stop_requested()) {
-		if (weir_poll(poller, &event, 1) == 0)
-			continue;
-		switch (event.type) {
-		case WEIR_EVENT_CONNECTED:
-			return EXIT_SUCCESS;
-		case WEIR_EVENT_REQUEST:
-			status = answer(poller, event.stream, stream);
-			break;
-		case WEIR_EVENT_CLOSED:
-			app_log("%s: %s",
-				args->listen != NULL ? "a peer could not connect"
-						     : "cannot connect",
-				weir_stream_reason(*stream));
-			weir_stream_release(*stream);
-			*stream = NULL;
-			status = args->listen != NULL ? EXIT_SUCCESS : EXIT_FAILURE;
-			break;
-		case WEIR_EVENT_LISTENER_FAILED:
-			app_log("cannot listen at %s any more: its device was removed",
-				args->listen);
-			return EXIT_FAILURE;
-		default:
-			break;
-		}
-	}
-	if (status != EXIT_SUCCESS)
-		return status;
-	app_log("stopped by a signal before a peer connected");
-	return EXIT_FAILURE;
+	while (status == EXIT_SUCCESS && !meeting.connected)
+		status = take_event(&meeting);
+	if (meeting.waiting != NULL)
+		weir_stream_reject(meeting.waiting, MEET_REFUSAL);
+	*stream = meeting.stream;
+	return status;
 }
 
 static int

@@ -103,7 +103,8 @@ conn_on_rejected(struct weir_conn *conn, const struct weir_private *private)
 		return;
 	}
 	/* The listener would say the same by another way, unless that way needs less of it. */
-	if (code != WIRE_CODE_NO_LISTENER && !(code == WIRE_CODE_NO_ROOM && conn_was_invited(conn)))
+	if (code != WIRE_CODE_NO_LISTENER &&
+	    !(code == WIRE_CODE_NO_ROOM && conn_may_seek_room(conn)))
 		conn_give_up(conn);
 	if (code == WIRE_CODE_NO_ROOM)
 		conn_fail(conn, ENOBUFS, "%s has no room for a %s%s%s", conn->uri, conn->ops->noun,

@@ -92,10 +92,14 @@ conn_take_redirection(struct weir_conn *conn, const char *text)
 	return true;
 }
 
+/* A listener that has named its port has the fallback. Of any other, we ask that once. */
 bool
-conn_was_invited(const struct weir_conn *conn)
+conn_may_seek_room(struct weir_conn *conn)
 {
-	return conn->ways.named_port != 0 && !is_on_fallback(conn);
+	bool again = conn->ways.found_no_room;
+
+	conn->ways.found_no_room = true;
+	return !is_on_fallback(conn) && (conn->ways.named_port != 0 || !again);
 }
 
 bool

@@ -21,6 +21,7 @@ struct conn_ways {
 	bool switching;	 /* The teardown under way leads to the other way. */
 	bool redirected; /* That way is the preferred one, at named_port. */
 	bool given_up;
+	bool found_no_room;
 	bool refused;		/* An attempt found nobody listening. */
 	uint32_t unanswered_ms; /* For which attempts have waited since that. */
 	uint16_t named_port;	/* By the listener; 0 until it has. */
@@ -44,8 +45,8 @@ const char *conn_address(const struct weir_conn *conn, char address[WEIR_ADDRESS
 /* Returns false if the connection cannot follow one, or the text is no port. */
 bool conn_take_redirection(struct weir_conn *conn, const char *text);
 
-/* Whether this attempt is by the preferred way, to a listener that also has the fallback. */
-bool conn_was_invited(const struct weir_conn *conn);
+/* After a refusal for lack of room: whether the fallback is worth a try. */
+bool conn_may_seek_room(struct weir_conn *conn);
 
 /* Ends an attempt that has had its share of connect_timeout. */
 void conn_check_way(struct weir_conn *conn);
