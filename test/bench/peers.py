@@ -4,6 +4,7 @@
 import json
 import re
 import time
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -211,3 +212,23 @@ class Iperf:
 
     def _work(self) -> list[str]:
         return ["-t", str(VETH_RUN_S), *self.options]
+
+
+@dataclass(frozen=True)
+class DevicePeer(ABC):
+    """A client and its server on one RDMA device."""
+
+    host: Host
+    address: str
+    test: str
+    size: int
+    count: int
+    options: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return " ".join(self._work())
+
+    @abstractmethod
+    def _work(self) -> list[str]:
+        """The command, as far as both ends share it."""

@@ -4,10 +4,10 @@
 import functools
 import json
 import math
-from dataclasses import dataclass
 from pathlib import Path
 
-from host import Host, free_hugepages
+from host import free_hugepages
+from peers import DevicePeer
 from process import BenchError, Process, run
 
 PORT = 18515
@@ -48,20 +48,8 @@ def _listening() -> bool:
                for line in run(["rdma", "resource", "show", "cm_id"]).splitlines())
 
 
-@dataclass(frozen=True)
-class Perftest:
-    """A client and its server on one device, with one RC queue pair made by rdma_cm."""
-
-    host: Host
-    address: str
-    test: str
-    size: int
-    count: int
-    options: tuple[str, ...] = ()
-
-    @property
-    def name(self) -> str:
-        return " ".join(self._work())
+class Perftest(DevicePeer):
+    """It has one RC queue pair, made by rdma_cm."""
 
     def measure(self) -> float:
         for _ in range(ATTEMPTS):

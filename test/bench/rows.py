@@ -88,7 +88,7 @@ def shared_memory_rows(host: Host, tuning: Tuning) -> list[Row]:
 
 
 def stream_rows(host: Host, tuning: Tuning) -> list[Row]:
-    """Weir's driver copies each byte to private memory even for a borrow, as "-r recv" does."""
+    """A borrow does the work of "-r recv_data", and a read that of "-r recv"."""
     def weir(test: str, size: int, copy: str) -> WeirPerf:
         return WeirPerf(host, tuning.on_stream(copy), test, size)
 

@@ -7,10 +7,8 @@ turns, C = 1 gives the mean one-way latency, and I = 1 the bandwidth of one dire
 """
 
 import re
-from dataclasses import dataclass
 
-from host import Host
-from peers import pinned
+from peers import DevicePeer, pinned
 from process import Process
 
 PORT = 7472
@@ -34,20 +32,8 @@ def read_figure(output: str, errors: str, test: str, size: int) -> float:
     return nanoseconds if test == "lat" else 1e9 * size / nanoseconds
 
 
-@dataclass(frozen=True)
-class Rstream:
-    """A client and its server on one device, which send "count" messages each."""
-
-    host: Host
-    address: str
-    test: str
-    size: int
-    count: int
-    options: tuple[str, ...] = ()
-
-    @property
-    def name(self) -> str:
-        return " ".join(self._work())
+class Rstream(DevicePeer):
+    """Each end sends "count" messages."""
 
     def measure(self) -> float:
         command = ["stdbuf", "-oL", *self._work(), "-f", "ip", "-p", str(PORT)]
