@@ -41,7 +41,8 @@ int weir_stream_reject(struct weir_stream *stream, const char *reason);
 /**
  * Take as many of the bytes as there is room for. The caller's memory is free on
  * return. The first write since a poll leaves at once, and short ones behind it
- * leave together, in the next poll at the latest.
+ * leave together, in the next poll at the latest. On shm, the room for a long write
+ * may be only what the peer has granted, however empty the send ring is.
  *
  * @return How many were taken, or -errno if none of several was.
  */
