@@ -117,6 +117,7 @@ check_received(struct probe *probe, const struct rte_mbuf *message)
 	CHECK_EQ(message->pkt_len, peer->lengths[probe->received % LENGTHS_KEPT]);
 	CHECK(message_matches(message, peer->salt + probe->received));
 	probe->received++;
+	test_arrivals++;
 }
 
 uint32_t

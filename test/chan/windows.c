@@ -121,8 +121,8 @@ CHAN_TEST(windows, many_large_messages_share_a_budget_that_fits_one)
 		links[i] = link_between(sender, receiver);
 		set_lengths(links[i].a, 150 * KIB, MAX_MESSAGE);
 	}
-	for (uint64_t limit = target_now() + PATIENCE; done < RTE_DIM(links); step()) {
-		CHECK(target_now() < limit);
+	for (struct patience patience = patience_start(); done < RTE_DIM(links); step()) {
+		CHECK(patience_holds(&patience));
 		CHECK_LE(node_get(receiver, "rx_buffers_windows") +
 				 node_get(receiver, "rx_buffers_reserved"),
 			 200);

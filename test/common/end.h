@@ -68,7 +68,7 @@ void ends_close(void);
 
 void ends_step(void);
 void ends_settle(void);
-#define ENDS_WAIT(condition) STEP_UNTIL(ends_step(), condition, PATIENCE)
+#define ENDS_WAIT(condition) STEP_PATIENTLY(ends_step(), condition)
 
 /* Runs in each step, if set, until ends_close(). */
 extern void (*ends_step_hook)(void);

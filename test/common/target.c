@@ -43,6 +43,7 @@ static const struct rdma_target {
 };
 
 const struct target *target;
+uint64_t test_arrivals;
 static bool on_rdma;
 
 static const char *
@@ -177,6 +178,20 @@ target_now(void)
 		return weir_clock_override();
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return now.tv_sec * 1000 * MS + now.tv_nsec;
+}
+
+struct patience
+patience_start(void)
+{
+	return (struct patience){target_now() + PATIENCE, test_arrivals};
+}
+
+bool
+patience_holds(struct patience *patience)
+{
+	if (test_arrivals != patience->arrivals && !target_is_sim())
+		*patience = patience_start();
+	return target_now() <= patience->until;
 }
 
 void

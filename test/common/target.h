@@ -51,8 +51,29 @@ struct uri target_fresh_uri(void);
 /* Nanoseconds: simulated on sim, and real elsewhere. */
 uint64_t target_now(void);
 
-/* No wait in a passing test comes near this. */
+/* No passing test comes near this without anything arriving. */
 #define PATIENCE (10000 * MS)
+
+/* Tests add one for each message or run of bytes that arrives. */
+extern uint64_t test_arrivals;
+
+/*
+ * On a real clock, patience starts afresh with each arrival, because how long a transfer
+ * takes depends on the machine. The test's own timeout bounds the whole.
+ */
+struct patience {
+	uint64_t until;
+	uint64_t arrivals;
+};
+
+struct patience patience_start(void);
+bool patience_holds(struct patience *patience);
+
+/* Repeats "step" until "condition" holds, and fails the test if patience runs out. */
+#define STEP_PATIENTLY(step, condition)                                                            \
+	for (struct patience patience = patience_start(); !(condition); step)                      \
+		if (!patience_holds(&patience))                                                    \
+	cr_assert_fail("waited in vain for %s", #condition)
 
 /* Repeats "step" until "condition" holds, and fails the test if that takes over "limit". */
 #define STEP_UNTIL(step, condition, limit)                                                         \

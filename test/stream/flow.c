@@ -156,11 +156,18 @@ check_next(const struct probe *probe, const void *bytes, ssize_t got, size_t ask
 	return got;
 }
 
+static void
+advance(struct probe *probe, size_t length)
+{
+	probe->received += length;
+	test_arrivals++;
+}
+
 static ssize_t
 count_received(struct probe *probe, ssize_t got, size_t asked)
 {
 	if (check_next(probe, buffer, got, asked) > 0)
-		probe->received += got;
+		advance(probe, got);
 	return got;
 }
 
@@ -187,7 +194,7 @@ consume_some(struct probe *probe, ssize_t seen)
 		return seen;
 	seen -= draw_size(seen) - 1;
 	CHECK_EQ(weir_stream_consume(probe->stream, seen), 0);
-	probe->received += seen;
+	advance(probe, seen);
 	return seen;
 }
 

@@ -12,12 +12,12 @@ static void
 saturate_slow_readers(struct link link)
 {
 	struct probe *ends[] = {link.a, link.b};
-	uint64_t give_up = target_now() + 6 * PATIENCE;
+	struct patience patience = patience_start();
 
 	set_lengths(link.a, 0, 3 * FRAME);
 	set_lengths(link.b, 0, 3 * FRAME);
 	for (uint32_t turn = 0; link.a->received + link.b->received < 2 * MESSAGES; turn++) {
-		CHECK(target_now() < give_up && !probe_is_closed(link.a));
+		CHECK(patience_holds(&patience) && !probe_is_closed(link.a));
 		for (size_t i = 0; i < RTE_DIM(ends); i++) {
 			offer(ends[i], RTE_MIN(MESSAGES - ends[i]->sent, BURST));
 			if (turn % 8 == 0)
