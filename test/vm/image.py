@@ -3,9 +3,11 @@
 
 import fcntl
 import hashlib
+import lzma
 import os
 import platform
 import shutil
+import struct
 import subprocess
 import sys
 from collections.abc import Callable
@@ -16,6 +18,7 @@ HERE = Path(__file__).resolve().parent
 CHECKOUT = HERE.parent.parent
 BUSYBOX = Path("/bin/busybox")
 GUEST_FILES = [HERE / name for name in ("init", "agent.py", "wire.py")]
+XZ_MAGIC = b"\xfd7zXZ\0"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
@@ -85,7 +88,21 @@ def build_kernel(folder: Path, lock: int) -> None:
         raise RigError(f"cannot prepare the guest's kernel:\n{result.stdout[-3000:]}")
 
 
-def build_initramfs(kernel: Path, folder: Path, lock: int) -> None:
+def unpacked(image: bytes) -> bytes:
+    """The ELF file within an x86 bzImage, or any other kernel as it is.
+
+    QEMU boots both, and under emulation a kernel takes seconds to unpack itself.
+    """
+    if image[0x202:0x206] != b"HdrS":
+        return image
+    setup_sectors = image[0x1f1]
+    offset, = struct.unpack_from("<I", image, 0x248)
+    payload = image[(1 + setup_sectors) * 512 + offset:]
+    return lzma.LZMADecompressor().decompress(payload) if payload.startswith(XZ_MAGIC) else image
+
+
+def build_boot_files(kernel: Path, folder: Path, lock: int) -> None:
+    (folder / "kernel").write_bytes(unpacked((kernel / "vmlinuz").read_bytes()))
     root = folder / "root"
     shutil.copytree(kernel / "modules", root / "modules")
     (root / "bin").mkdir()
@@ -108,8 +125,8 @@ def prepare() -> tuple[Path, Path]:
         recipe = [HERE / "make-kernel"]
         kernel = cached(f"kernel-{name}", recipe, build_kernel)
         inputs = [*recipe, kernel / "vmlinuz", Path(__file__), BUSYBOX, *GUEST_FILES]
-        initramfs = cached(f"initramfs-{name}", inputs,
-                           lambda folder, lock: build_initramfs(kernel, folder, lock))
+        boot = cached(f"boot-{name}", inputs,
+                      lambda folder, lock: build_boot_files(kernel, folder, lock))
     except (OSError, subprocess.CalledProcessError) as error:
         raise RigError(f"cannot fill the cache (WEIR_VM_CACHE moves it): {error}") from error
-    return kernel / "vmlinuz", initramfs / "initramfs"
+    return boot / "kernel", boot / "initramfs"
