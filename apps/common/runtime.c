@@ -43,7 +43,8 @@ int
 app_run_with_eal(const struct app_args *args, unsigned int flags, int (*body)(void *context),
 		 void *context)
 {
-	int result = weir_eal_init(args->eal_argc, args->eal_argv, args->options, flags);
+	int result = weir_eal_init(args->eal_argc, args->eal_argv, args->options,
+				   flags | WEIR_EAL_KEEP_POOLS);
 	int status;
 
 	if (result < 0)

@@ -2,6 +2,8 @@
 
 /* Defaults for EAL, for programs that have none of their own. */
 
+#include "conf/eal.h"
+
 #include <getopt.h>
 #include <inttypes.h>
 #include <pthread.h>
@@ -39,6 +41,14 @@ static struct {
 	char text[4096];
 	size_t used;
 } args;
+
+static bool keeps_pools;
+
+bool
+weir_eal_keeps_pools(void)
+{
+	return keeps_pools;
+}
 
 static __rte_format_printf(1, 2) void args_add(const char *format, ...)
 {
@@ -239,7 +249,7 @@ weir_eal_init(int argc, char **argv, const char *options, unsigned int flags)
 
 	if (result < 0)
 		return result;
-	if (flags & ~(WEIR_EAL_KEEP_AFFINITY | WEIR_EAL_SPLIT_POLLERS))
+	if (flags & ~(WEIR_EAL_KEEP_AFFINITY | WEIR_EAL_SPLIT_POLLERS | WEIR_EAL_KEEP_POOLS))
 		return weir_fail(EINVAL, "weir_eal_init() has no flag in %#x", flags);
 	if (args.words != NULL)
 		return weir_fail(EALREADY, "EAL can be started only once in a process");
@@ -257,6 +267,7 @@ weir_eal_init(int argc, char **argv, const char *options, unsigned int flags)
 				 "EAL did not start (%s); its own messages say why",
 				 rte_strerror(rte_errno));
 	weir_fork_watch();
+	keeps_pools = flags & WEIR_EAL_KEEP_POOLS;
 	if (flags & WEIR_EAL_KEEP_AFFINITY)
 		sched_setaffinity(0, sizeof(allowed), &allowed);
 	if (result + 1 < args.count)

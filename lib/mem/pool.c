@@ -11,6 +11,7 @@
 #include <rte_eal.h>
 
 #include "base/error.h"
+#include "conf/eal.h"
 #include "conf/footprint.h"
 
 struct orphan {
@@ -158,6 +159,8 @@ weir_pools_create(struct weir_pools *pools, struct weir_conf *conf, int socket_i
 void
 weir_pools_destroy(struct weir_pools *pools)
 {
+	if (weir_eal_keeps_pools())
+		return;
 	if (!pools->borrowed) {
 		pool_retire(pools->receive);
 		pool_retire(pools->unpack);

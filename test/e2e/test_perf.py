@@ -6,12 +6,19 @@ import pty
 import re
 import select
 import signal
+import sys
 
 import pytest
 
 from lab import TIMEOUT, children, is_gone, ring_page_sizes, status_field, until
 
 FOREVER = ("--seconds", 3600)
+# A child's peak starts from its parent's, so the parent has to be small.
+PRINT_PEAK_KIB = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, timeout=30)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 @pytest.mark.parametrize("test", ["lat", "rate", "bw"])
@@ -23,6 +30,13 @@ def test_self_started(lab, test):
     assert result["bytes_per_s"] == pytest.approx(size * result["msgs_per_s"], rel=1e-3)
     assert ("p50_ns" in result) == (test == "lat")
     assert lab.sockets() == []
+
+
+def test_leaving_does_not_touch_buffers_that_were_never_used(lab):
+    pool_kib = 128 << 10
+    run = lab.perf("--no-huge", "--", "--count", 1, "-o", f"frame_size=32K,memory={pool_kib}K",
+                   wrapper=(sys.executable, "-c", PRINT_PEAK_KIB))
+    assert int(run.exits(0).out.split()[-1]) < pool_kib
 
 
 def test_latency_is_one_way_and_leaves_out_the_warm_up(lab):
