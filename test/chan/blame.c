@@ -26,8 +26,8 @@ expect_stall(const struct probe *probe, enum cause cause)
 		/* The margin is for the difference between the library's clock and the suite's. */
 		if (i == cause ? stalled < SPAN - SPAN / 20 || stalled > elapsed + elapsed / 20
 			       : stalled != 0)
-			cr_assert_fail("%s grew by %" PRIu64 " in %" PRIu64 " ns", stall_keys[i],
-				       stalled, elapsed);
+			FAIL("%s grew by %" PRIu64 " in %" PRIu64 " ns", stall_keys[i], stalled,
+			     elapsed);
 	}
 }
 

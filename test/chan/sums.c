@@ -50,7 +50,7 @@ expect_sums(const struct node *node, struct probe *const *probes, unsigned int c
 		for (unsigned int j = 0; j < count; j++)
 			sum += probe_get(probes[j], key.name);
 		if (stage_get(node, key.name) != sum || dev_get(node, key.name) != sum)
-			cr_assert_fail("%s does not add up to %" PRIu64, key.name, sum);
+			FAIL("%s does not add up to %" PRIu64, key.name, sum);
 		compared++;
 	}
 	return compared;

@@ -141,7 +141,7 @@ static void
 expect_open(const struct probe *probe)
 {
 	if (probe_is_closed(probe))
-		cr_assert_fail("the channel ended: %s", weir_chan_reason(probe->chan));
+		FAIL("the channel ended: %s", weir_chan_reason(probe->chan));
 }
 
 bool

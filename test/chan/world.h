@@ -130,8 +130,8 @@ void probe_await_writable(struct probe *probe);
 	do {                                                                                       \
 		WAIT(probe_is_closed(probe));                                                      \
 		if ((probe)->status != (expected))                                                 \
-			cr_assert_fail("closed with %d (%s), not %s", (probe)->status,             \
-				       probe_reason(probe), #expected);                            \
+			FAIL("closed with %d (%s), not %s", (probe)->status, probe_reason(probe),  \
+			     #expected);                                                           \
 	} while (0)
 
 /* Each returns once both ends are writable. */

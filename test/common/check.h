@@ -5,20 +5,25 @@
 
 /*
  * Assertions that show both values, and that cost nothing when they pass: each
- * of Criterion's own may be a message to the runner.
+ * of Criterion's own may be a message to the runner, and is slow to compile.
  */
 
 #include <inttypes.h>
 
 #include <criterion/criterion.h>
+#include <rte_common.h>
 
 #include <weir.h>
+
+__rte_noreturn void check_fail(const char *file, int line, const char *format, ...)
+	__rte_format_printf(3, 4);
+
+#define FAIL(...) check_fail(__FILE__, __LINE__, __VA_ARGS__)
 
 #define CHECK(condition)                                                                           \
 	do {                                                                                       \
 		if (!(condition))                                                                  \
-			cr_assert_fail("not so: %s (last error: %s)", #condition,                  \
-				       weir_last_error());                                         \
+			FAIL("not so: %s (last error: %s)", #condition, weir_last_error());        \
 	} while (0)
 
 #define CHECK_THAT(left, relation, right)                                                          \
@@ -27,8 +32,8 @@
 		int64_t check_right = (right);                                                     \
                                                                                                    \
 		if (!(check_left relation check_right))                                            \
-			cr_assert_fail("not so: %s %s %s, with %" PRId64 " and %" PRId64, #left,   \
-				       #relation, #right, check_left, check_right);                \
+			FAIL("not so: %s %s %s, with %" PRId64 " and %" PRId64, #left, #relation,  \
+			     #right, check_left, check_right);                                     \
 	} while (0)
 
 #define CHECK_EQ(left, right) CHECK_THAT(left, ==, right)

@@ -11,6 +11,7 @@
 #include <criterion/criterion.h>
 
 #include "base/clock.h"
+#include "common/check.h"
 #include "dev/dev.h"
 
 #define KIB 1024u
@@ -73,13 +74,13 @@ bool patience_holds(struct patience *patience);
 #define STEP_PATIENTLY(step, condition)                                                            \
 	for (struct patience patience = patience_start(); !(condition); step)                      \
 		if (!patience_holds(&patience))                                                    \
-	cr_assert_fail("waited in vain for %s", #condition)
+	FAIL("waited in vain for %s", #condition)
 
 /* Repeats "step" until "condition" holds, and fails the test if that takes over "limit". */
 #define STEP_UNTIL(step, condition, limit)                                                         \
 	for (uint64_t give_up = target_now() + (limit); !(condition); step)                        \
 		if (target_now() > give_up)                                                        \
-	cr_assert_fail("waited in vain for %s", #condition)
+	FAIL("waited in vain for %s", #condition)
 
 #define STEP_FOR(step, duration)                                                                   \
 	for (uint64_t until = target_now() + (duration); target_now() < until;)                    \

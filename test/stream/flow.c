@@ -152,7 +152,7 @@ check_next(const struct probe *probe, const void *bytes, ssize_t got, size_t ask
 		return got;
 	CHECK_LE(probe->received + got, probe->peer->sent);
 	if (!pattern_matches(bytes, got, probe->peer->salt, probe->received))
-		cr_assert_fail("the %zd bytes from %u on are wrong", got, probe->received);
+		FAIL("the %zd bytes from %u on are wrong", got, probe->received);
 	return got;
 }
 
@@ -299,7 +299,7 @@ static void
 expect_flowing(const struct probe *probe, ssize_t result)
 {
 	if (result <= 0 && result != -EAGAIN)
-		cr_assert_fail("a call gave %zd amid traffic: %s", result, probe_reason(probe));
+		FAIL("a call gave %zd amid traffic: %s", result, probe_reason(probe));
 }
 
 bool

@@ -320,7 +320,7 @@ stock_place(struct stock *stock, const void *bytes, uint32_t length, uint64_t of
 			return;
 		}
 	}
-	cr_assert_fail("no entry covers offset %" PRIu64, offset);
+	FAIL("no entry covers offset %" PRIu64, offset);
 }
 
 /* Receiving */
@@ -424,7 +424,7 @@ exchange_turn(struct stock *stock, uint32_t goal_out, uint32_t goal_in)
 	uint32_t size = draw_size(3 * KIB);
 
 	if (probe_is_closed(weir))
-		cr_assert_fail("closed amid traffic: %s", probe_reason(weir));
+		FAIL("closed amid traffic: %s", probe_reason(weir));
 	stock_write(stock, RTE_MIN(size, goal_out - stock->self.sent));
 	size = draw_size(3 * KIB);
 	if (weir->sent < goal_in)

@@ -206,7 +206,7 @@ static bool
 has_moved(ssize_t result, size_t *done, size_t size)
 {
 	if (result == 0 || (result < 0 && errno != EAGAIN))
-		cr_assert_fail("the connection ended after %zu of %zu bytes", *done, size);
+		FAIL("the connection ended after %zu of %zu bytes", *done, size);
 	*done += RTE_MAX(result, 0);
 	return *done == size;
 }
@@ -245,7 +245,7 @@ mock_expect(int fd, const struct bytes *bytes)
 	mock_read(fd, got.data, bytes->size);
 	for (size_t at = 0; at < bytes->size; at++)
 		if (got.data[at] != bytes->data[at])
-			cr_assert_fail("byte %zu is %u, not %u", at, got.data[at], bytes->data[at]);
+			FAIL("byte %zu is %u, not %u", at, got.data[at], bytes->data[at]);
 }
 
 void
