@@ -56,8 +56,9 @@ tidy/apps/%: PART_CFLAGS = $(APP_CFLAGS)
 tidy/test/%: PART_CFLAGS = $(TEST_CFLAGS)
 
 # With assertions on, the analyser knows the invariants. Without carets, clang does not count
-# aloud the warnings that were left out; clang-tidy still shows its own.
+# aloud the warnings that were left out; clang-tidy still shows its own. With __SCE__, clang's
+# headers declare only the x86 intrinsics that -march allows, which saves a third of the time.
 tidy/%: % FORCE
 	@echo "  clang-tidy $<"
-	@clang-tidy --quiet $< -- $(BASE_CFLAGS) $(PART_CFLAGS) -DRTE_ENABLE_ASSERT \
+	@clang-tidy --quiet $< -- $(BASE_CFLAGS) $(PART_CFLAGS) -DRTE_ENABLE_ASSERT -D__SCE__ \
 		-fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES)
