@@ -36,10 +36,24 @@ $(OUT)/obj/lib/%.o $(OUT)/obj/drivers/%.o: PART_CFLAGS = $(LIB_CFLAGS)
 $(OUT)/obj/apps/%.o: PART_CFLAGS = $(APP_CFLAGS)
 $(OUT)/obj/test/%.o: PART_CFLAGS = $(TEST_CFLAGS)
 
-$(OUT)/obj/%.o: %.c config/build.mk | check-packages
+COMPILE_FLAGS = $(BASE_CFLAGS) $(PART_CFLAGS) $(SANITIZE) $(CPPFLAGS) $(CFLAGS)
+
+# Parsing DPDK's headers is much of a build, so the sanitizers' builds do it once.
+ifneq ($(VARIANT),)
+PRECOMPILED := $(OUT)/obj/dpdk.h.gch
+USE_PRECOMPILED := -include $(basename $(PRECOMPILED)) -Winvalid-pch -fPIC
+
+$(PRECOMPILED): PART_CFLAGS = -fPIC
+$(PRECOMPILED): config/build.mk | check-packages
+	@mkdir -p $(@D)
+	@printf '#include <%s>\n' rte_config.h rte_mbuf.h >$(basename $@)
+	@$(CC) $(COMPILE_FLAGS) -o $@ $(basename $@)
+endif
+
+$(OUT)/obj/%.o: %.c config/build.mk $(PRECOMPILED) | check-packages
 	@mkdir -p $(@D)
 	@echo "  CC $<"
-	@$(CC) $(BASE_CFLAGS) $(PART_CFLAGS) $(SANITIZE) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
+	@$(CC) $(USE_PRECOMPILED) $(COMPILE_FLAGS) -MMD -MP -c $< -o $@
 
 define link
 	@mkdir -p $(@D)
