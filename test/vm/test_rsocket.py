@@ -84,7 +84,7 @@ def lab(new_lab):
         yield lab
 
 
-def meet(case, start_weir, start_stock):
+def meet(case, start_weir, start_stock, stock_first=False):
     """Starts both ends, each by a function that is given the port.
 
     A stock server sends before its client has, which iWARP forbids. Now and then siw finds that
@@ -93,10 +93,13 @@ def meet(case, start_weir, start_stock):
     """
     for _ in range(3):
         port = next(ports)
+        if stock_first:
+            stock = start_stock(port)
         weir = start_weir(port)
         if not case.weir_connects:
             weir.says("listening at")
-        stock = start_stock(port)
+        if not stock_first:
+            stock = start_stock(port)
         if case.link != SIW or not case.weir_connects:
             break
         until(lambda: weir.out or re.search("connected|cannot reach", weir.err), "the handshake")
@@ -234,11 +237,18 @@ def start_pair(lab, case, program, shape, weir_args=(), stock_args=("-T", "v"), 
 
     def start_stock(port):
         # A riostream that has failed spins in rclose(), with its complaint still in a buffer.
-        return lab.start("stdbuf", "-oL", program, "-b" if case.weir_connects else "-s",
-                         case.address, "-p", port, *args, *stock_args)
+        stock = lab.start("stdbuf", "-oL", program, "-b" if case.weir_connects else "-s",
+                          case.address, "-p", port, *args, *stock_args)
+        if stock_first:
+            until(lambda: f":{port} " in lab.shell("rdma resource show cm_id state LISTEN"),
+                  "riostream to listen")
+        return stock
 
+    # riostream asks for its map only after rlisten(), so a connector that is already trying
+    # can be accepted without one. One that has yet to start comes late enough.
+    stock_first = program == "riostream" and case.weir_connects
     args = [word for pair in zip(("-I", "-C", "-S"), shape) for word in pair]
-    return meet(case, start_weir, start_stock)
+    return meet(case, start_weir, start_stock, stock_first)
 
 
 def counters(weir, case):
