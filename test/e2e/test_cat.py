@@ -18,7 +18,7 @@ from pathlib import Path
 import pytest
 from pexpect.fdpexpect import fdspawn
 
-from lab import TIMEOUT, URI, status_field, until
+from lab import NAME, TIMEOUT, URI, status_field, until
 from test_tcp import V4, Network
 
 MIB = 1 << 20
@@ -333,6 +333,50 @@ def test_only_one_of_several_connectors_is_accepted(lab):
     listener.popen.stdin.close()
     winner.exits(0)
     listener.exits(0)
+
+
+def packet_socket(lab):
+    made = lab.on_close.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
+    made.settimeout(TIMEOUT)
+    return made
+
+
+def recorded_request(lab):
+    """The packet with which weir-cat asks for a stream on shm."""
+    recorder = packet_socket(lab)
+    recorder.bind(str(lab.run_dir / "recorder.sock"))
+    recorder.listen()
+    asker = lab.app("cat", "--connect", "shm://recorder")
+    with recorder.accept()[0] as accepted:
+        accepted.settimeout(TIMEOUT)
+        request = accepted.recv(4096)
+        asker.send(signal.SIGTERM).exits(1)
+    return request
+
+
+def test_a_request_behind_a_handshake_that_fails_is_served(lab):
+    patient = ("-o", f"connect_timeout={TIMEOUT}s")
+    listener = listen(lab, *patient)
+    request = recorded_request(lab)
+    listener.says("listening at")
+    stalled = packet_socket(lab)
+    path = str(lab.run_dir / f"{NAME}.sock")
+    stalled.connect(path)
+    stalled.send(request)
+    assert stalled.recv(4096)
+    listener.freeze()
+    rivals = {connect(lab, *patient, stdin=source(lab, noise(size))): size for size in (1, 2)}
+    # The path is listed for the listener, the stalled peer and each rival.
+    until(lambda: Path("/proc/net/unix").read_text().count(path) == 4, "both to connect")
+    listener.send(signal.SIGCONT)
+    # Only one request is kept, so the refusal of either shows that the other is waiting.
+    loser = until(lambda: next((end for end in rivals if not end.running), None), "a refusal")
+    loser.exits(1).says("takes one connection")
+    del rivals[loser]
+    stalled.close()
+    winner, size = rivals.popitem()
+    winner.exits(0)
+    assert output(listener.exits(0).says("a peer could not connect")) == noise(size)
 
 
 def test_it_pins_itself_only_if_told(lab):

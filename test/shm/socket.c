@@ -167,6 +167,51 @@ Test(socket, a_window_is_mapped_once_and_only_if_it_is_sound)
 	host_end();
 }
 
+/* Plays a listener up to the next attempt's request, and returns that attempt's socket. */
+static int
+await_attempt(int listener, struct shm_packet *request)
+{
+	int fd;
+
+	HOST_WAIT((fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK)) >= 0);
+	CHECK_EQ(next_packet(fd, request), SHM_REQUEST);
+	return fd;
+}
+
+Test(socket, the_window_of_a_failed_attempt_is_dropped)
+{
+	struct shm_binding binding;
+	struct shm_packet request;
+	int listener;
+	int file;
+	int fd;
+
+	host_start("");
+	file = memfd_create("offered", MFD_ALLOW_SEALING);
+	CHECK_EQ(ftruncate(file, 8192), 0);
+	CHECK_EQ(fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL), 0);
+	listener = shm_socket_listen("dying", NULL, &binding);
+	CHECK_GE(listener, 0);
+	CHECK(weir_connect(suspect.poller, "shm://dying", "connect_timeout=60s", NULL) != NULL);
+	fd = await_attempt(listener, &request);
+	send_packet(
+		fd,
+		(struct shm_packet){.type = SHM_WINDOW, .to = request.from, .file = {4096, 8192}},
+		file);
+	HOST_WAIT(count_mappings("memfd:offered") == 1);
+	close(fd);
+
+	fd = await_attempt(listener, &request);
+	CHECK_EQ(count_mappings("memfd:offered"), 0);
+	/* A WRITE goes by the size alone. */
+	CHECK_EQ(shm_qp_by_number(request.from)->requester.window.file.size, 0);
+	shm_socket_unlink(&binding);
+	close(listener);
+	close(file);
+	close(fd);
+	host_end();
+}
+
 Test(socket, only_this_user_may_open_it)
 {
 	struct stat status;

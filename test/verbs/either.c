@@ -96,6 +96,37 @@ RXE_TEST(either, tcp_is_taken_when_verbs_fails_after_all)
 	CHECK_MENTIONS(logged(), "it cannot use the device asked for");
 }
 
+/* Nobody listens by tcp until the request by RDMA is in, so no port was named. */
+RXE_TEST(either, blind_try_that_finds_no_room_is_followed_by_one_by_tcp)
+{
+	struct uri uri = uri_of("rdma", target_host());
+	struct node *by_verbs = node_create("");
+	struct node *by_tcp = node_create("");
+	struct node *full = node_open("max_channels=1");
+	struct probe *request;
+	struct probe *probe;
+
+	link_between(node_open(""), full);
+	by_verbs->uri = uri_with("verbs", target_host(), &uri);
+	node_listen(by_verbs, "accept=manual");
+	probe = probe_connect(node_create(""), &uri, "connect_timeout=60s");
+	request = node_await_arrival(by_verbs);
+	by_tcp->uri = uri_with("tcp", target_host(), &uri);
+	node_listen(by_tcp, NULL);
+	accept_onto(request, full, NULL);
+	EXPECT_CLOSED(request, -ENOBUFS);
+	WAIT(probe->events[WEIR_EVENT_CONNECTED] != 0 || probe_is_closed(probe));
+	if (probe_is_closed(probe))
+		FAIL("it gave up: %s", probe_reason(probe));
+	probe_await_writable(probe);
+	expect_driver(link_up(probe, node_await_arrival(by_tcp)), "tcp");
+
+	/* With nobody there by tcp, the second refusal is final. */
+	uri = uri_with("rdma", target_host(), &full->uri);
+	probe = probe_connect(probe->node, &uri, "connect_timeout=60s");
+	EXPECT_CLOSED(probe, -ENOBUFS);
+}
+
 /* The control thread may hold its lock through a slow name lookup. */
 RXE_TEST(either, finding_that_there_is_no_rdma_waits_for_no_lock)
 {
