@@ -104,8 +104,8 @@ int weir_config_dump(FILE *stream, const char *options, const char *const *specs
 /** Each poller is going to be split, and so needs two lcores. */
 #define WEIR_EAL_SPLIT_POLLERS (1u << 1)
 /**
- * Pollers last until the program ends, so weir_poller_destroy() leaves their pools to
- * rte_eal_cleanup(). Freeing a pool zeroes it, even the pages that were never used.
+ * Pollers last until the program ends, so weir_poller_destroy() need not free pools that
+ * are in ordinary pages. Freeing zeroes them, even the pages that were never used.
  */
 #define WEIR_EAL_KEEP_POOLS (1u << 2)
 

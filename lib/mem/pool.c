@@ -159,7 +159,8 @@ weir_pools_create(struct weir_pools *pools, struct weir_conf *conf, int socket_i
 void
 weir_pools_destroy(struct weir_pools *pools)
 {
-	if (weir_eal_keeps_pools())
+	/* Hugepages are all in memory already, and only freeing removes their files. */
+	if (weir_eal_keeps_pools() && !rte_eal_has_hugepages())
 		return;
 	if (!pools->borrowed) {
 		pool_retire(pools->receive);

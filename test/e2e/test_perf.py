@@ -10,7 +10,7 @@ import sys
 
 import pytest
 
-from lab import TIMEOUT, children, is_gone, ring_page_sizes, status_field, until
+from lab import TIMEOUT, URI, children, is_gone, ring_page_sizes, status_field, until
 
 FOREVER = ("--seconds", 3600)
 # A child's peak starts from its parent's, so the parent has to be small.
@@ -37,6 +37,16 @@ def test_leaving_does_not_touch_buffers_that_were_never_used(lab):
     run = lab.perf("--no-huge", "--", "--count", 1, "-o", f"frame_size=32K,memory={pool_kib}K",
                    wrapper=(sys.executable, "-c", PRINT_PEAK_KIB))
     assert int(run.exits(0).out.split()[-1]) < pool_kib
+
+
+@pytest.mark.root
+def test_leaving_gives_back_the_pools_hugepage_files(lab, hugepage_kib):
+    script = 'mkdir pages; mount -t hugetlbfs none pages; "$@" >&2; ls pages'
+    run = lab.perf("--huge-dir", lab.folder / "pages", "--", "--connect", URI,
+                   "-o", "connect_timeout=1ms",
+                   wrapper=("unshare", "-m", "sh", "-c", script, "sh")).exits(0)
+    assert "nobody listens" in run.err and "without hugepages" not in run.err
+    assert run.out == ""
 
 
 def test_latency_is_one_way_and_leaves_out_the_warm_up(lab):
