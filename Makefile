@@ -39,8 +39,9 @@ $(OUT)/obj/test/%.o: PART_CFLAGS = $(TEST_CFLAGS)
 COMPILE_FLAGS = $(BASE_CFLAGS) $(PART_CFLAGS) $(SANITIZE) $(CPPFLAGS) $(CFLAGS)
 
 # Parsing DPDK's headers is much of a build, so the sanitizers' builds do it once.
+# The result fits one compiler and set of flags, and is named after them.
 ifneq ($(VARIANT),)
-PRECOMPILED := $(OUT)/obj/dpdk.h.gch
+PRECOMPILED := $(OUT)/obj/dpdk-$(firstword $(shell echo $(CC) $(CPPFLAGS) $(CFLAGS) | cksum)).h.gch
 USE_PRECOMPILED := -include $(basename $(PRECOMPILED)) -Winvalid-pch -fPIC
 
 $(PRECOMPILED): PART_CFLAGS = -fPIC
