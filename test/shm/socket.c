@@ -97,15 +97,23 @@ Test(socket, a_later_release_is_served_if_it_speaks_our_version)
 	host_end();
 }
 
+static int
+sealed_file(const char *name, off_t size, int seals)
+{
+	int file = memfd_create(name, MFD_ALLOW_SEALING);
+
+	CHECK(ftruncate(file, size) == 0 && fcntl(file, F_ADD_SEALS, seals) == 0);
+	return file;
+}
+
 static void
 check_file_is_refused(off_t size, int seals)
 {
-	int file = memfd_create("ring", MFD_ALLOW_SEALING);
+	int file = sealed_file("ring", size, seals);
 	int fd = dial_host();
 	struct shm_packet link;
 	struct shm_packet packet;
 
-	CHECK(ftruncate(file, size) == 0 && fcntl(file, F_ADD_SEALS, seals) == 0);
 	send_request(fd, SHM_VERSION, SHM_VERSION);
 	CHECK_EQ(next_packet(fd, &link), SHM_LINK);
 	CHECK_EQ(next_packet(fd, &packet), SHM_ACCEPT);
@@ -133,12 +141,11 @@ Test(socket, a_file_that_could_raise_a_signal_is_refused)
 static unsigned int
 offer_window(off_t size, uint64_t claimed, int seals)
 {
-	int file = memfd_create("offered", MFD_ALLOW_SEALING);
+	int file = sealed_file("offered", size, seals);
 	int fd = dial_host();
 	struct shm_packet packet;
 	unsigned int mappings;
 
-	CHECK(ftruncate(file, size) == 0 && fcntl(file, F_ADD_SEALS, seals) == 0);
 	send_request(fd, SHM_VERSION, SHM_VERSION);
 	CHECK_EQ(next_packet(fd, &packet), SHM_LINK);
 	CHECK_EQ(next_packet(fd, &packet), SHM_ACCEPT);
