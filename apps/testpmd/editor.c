@@ -36,6 +36,8 @@ static struct {
 	struct termios saved;
 	bool erased;
 	const char *flaw; /* Why the line in hand is not what was typed, or NULL. */
+	char keys[4096];  /* Read from the terminal, and yet to be taken. */
+	size_t key_count;
 } editor;
 
 static void
@@ -52,9 +54,41 @@ set_terminal(bool at_prompt)
 
 	mode.c_lflag &= ~(ICANON | ECHO | (at_prompt ? ISIG : 0));
 	mode.c_cc[VSUSP] = mode.c_cc[VQUIT] = _POSIX_VDISABLE;
-	mode.c_cc[VMIN] = 1;
+	mode.c_cc[VMIN] = at_prompt ? 1 : 0;
 	mode.c_cc[VTIME] = 0;
 	return tcsetattr(STDIN_FILENO, TCSANOW, &mode);
+}
+
+/* False if none came. It waits for one only at the prompt. */
+static bool
+read_keys(size_t most)
+{
+	ssize_t count = read(STDIN_FILENO, editor.keys + editor.key_count, most);
+
+	if (count > 0)
+		editor.key_count += count;
+	return count > 0;
+}
+
+static char
+next_key(void)
+{
+	char key = editor.keys[0];
+
+	memmove(editor.keys, editor.keys + 1, --editor.key_count);
+	return key;
+}
+
+/* A Ctrl-C that is already queued as a key would wait behind the command that it is to end. */
+static void
+enable_interrupt(void)
+{
+	set_terminal(false);
+	read_keys(sizeof(editor.keys) - editor.key_count);
+	if (memchr(editor.keys, CTRL('C'), editor.key_count) != NULL) {
+		editor.key_count = 0;
+		raise(SIGINT);
+	}
 }
 
 static void
@@ -89,7 +123,7 @@ run_line(struct rdline *rdline, const char *ended, unsigned int size __rte_unuse
 
 	snprintf(line, sizeof(line), "%.*s", (int)strcspn(ended, "\n"), ended);
 	wait_before_printing(NULL);
-	set_terminal(false);
+	enable_interrupt();
 	fflush(editor.screen);
 	if (editor.flaw != NULL) {
 		app_log("%s, so this line was not run; --cmdline-file can take it", editor.flaw);
@@ -151,14 +185,15 @@ edit(void)
 	begin_line();
 	while (!observe(engine.stopping)) {
 		bool readable;
-		char key;
 
 		fflush(editor.screen);
-		readable = wait_once(STDIN_FILENO, WAIT_FOREVER);
+		readable = editor.key_count == 0 && wait_once(STDIN_FILENO, WAIT_FOREVER);
 		if (editor.erased)
 			rdline_redisplay(editor.rdline);
 		editor.erased = false;
-		if (readable && (read(STDIN_FILENO, &key, 1) != 1 || !take_key(key)))
+		if (readable && !read_keys(1))
+			break;
+		if (editor.key_count > 0 && !take_key(next_key()))
 			break;
 	}
 	wait_before_printing(NULL);

@@ -128,7 +128,8 @@ def test_a_second_signal_restores_a_blocked_terminal(lab):
     lambda shell: shell.type("half a li").process.send(signal.SIGTERM),
     lambda shell: shell.process.send(signal.SIGHUP),
     lambda shell: (shell.type("sleep 1000s\r").sees(LINE_TAKEN), shell.type(CTRL_C)),
-], ids=["ctrl-d", "ctrl-c", "sigterm", "sighup", "ctrl-c in a command"])
+    lambda shell: shell.type("sleep 1000s\rhelp\r" + CTRL_C),
+], ids=["ctrl-d", "ctrl-c", "sigterm", "sighup", "ctrl-c in a command", "ctrl-c typed ahead"])
 def test_each_way_of_leaving_closes_cleanly(lab, leave):
     peer = lab.testpmd_client(*TXONLY, "-o", "connect_timeout=60s")
     shell = Shell(lab, "--listen", URI)
@@ -136,6 +137,13 @@ def test_each_way_of_leaving_closes_cleanly(lab, leave):
     leave(shell)
     shell.exits(0).sees(f"rx_messages={peer.exits(0).counts()['tx_messages']} ")
     assert lab.sockets() == []
+
+
+def test_pasted_lines_all_run_in_order(lab):
+    shell = Shell(lab).type("".join(f"set burst {n}\rshow config fwd\r" for n in range(1, 201)))
+    for n in range(1, 201):
+        assert "burst: " not in shell.sees(f"burst: {n},")
+    shell.quit()
 
 
 def test_a_terminal_that_hangs_up_closes_cleanly(lab):
