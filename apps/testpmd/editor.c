@@ -79,11 +79,13 @@ next_key(void)
 	return key;
 }
 
-/* A Ctrl-C that is already queued as a key would wait behind the command that it is to end. */
+/*
+ * A Ctrl-C that is already queued as a key would wait behind the command that it is to end.
+ * Only a command that waits looks for one: otherwise it may be there to discard a later line.
+ */
 static void
-enable_interrupt(void)
+take_queued_interrupt(void)
 {
-	set_terminal(false);
 	read_keys(sizeof(editor.keys) - editor.key_count);
 	if (memchr(editor.keys, CTRL('C'), editor.key_count) != NULL) {
 		editor.key_count = 0;
@@ -123,7 +125,7 @@ run_line(struct rdline *rdline, const char *ended, unsigned int size __rte_unuse
 
 	snprintf(line, sizeof(line), "%.*s", (int)strcspn(ended, "\n"), ended);
 	wait_before_printing(NULL);
-	enable_interrupt();
+	set_terminal(false);
 	fflush(editor.screen);
 	if (editor.flaw != NULL) {
 		app_log("%s, so this line was not run; --cmdline-file can take it", editor.flaw);
@@ -131,8 +133,10 @@ run_line(struct rdline *rdline, const char *ended, unsigned int size __rte_unuse
 	}
 	if (line[0] != '\0' && (latest == NULL || strcmp(line, latest) != 0))
 		rdline_add_history(rdline, line);
+	wait_before_waiting(take_queued_interrupt);
 	if (grammar_run(line) < 0)
 		app_log("%s", control_error());
+	wait_before_waiting(NULL);
 	fflush(stdout);
 }
 

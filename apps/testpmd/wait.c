@@ -8,6 +8,7 @@
 #include "testpmd/notices.h"
 
 static void (*before_printing)(void);
+static void (*before_waiting)(void);
 
 static struct {
 	uint64_t period;
@@ -26,6 +27,12 @@ void
 wait_before_printing(void (*function)(void))
 {
 	before_printing = function;
+}
+
+void
+wait_before_waiting(void (*function)(void))
+{
+	before_waiting = function;
 }
 
 static uint64_t
@@ -65,6 +72,8 @@ wait_once(int fd, uint64_t deadline)
 {
 	struct pollfd fds[] = {{fd, POLLIN, 0}, {notices_fd(), POLLIN, 0}};
 
+	if (before_waiting != NULL)
+		before_waiting();
 	fflush(stdout);
 	poll(fds, RTE_DIM(fds), timeout_ms(RTE_MIN(deadline, report_deadline())));
 	if (fds[1].revents != 0)

@@ -16,6 +16,9 @@ void wait_print_stats_every(uint64_t ns);
 /* Has @function called before a wait prints anything. NULL for none. */
 void wait_before_printing(void (*function)(void));
 
+/* Has @function called as each wait begins. NULL for none. */
+void wait_before_waiting(void (*function)(void));
+
 /*
  * Waits until @fd, unless it is -1, can be read, until @deadline in cycles, or
  * until there is news from the lcores. Gives whether @fd can be read.

@@ -146,6 +146,14 @@ def test_pasted_lines_all_run_in_order(lab):
     shell.quit()
 
 
+def test_keys_typed_ahead_of_a_quick_command_keep_their_meaning(lab):
+    shell = Shell(lab).type(f"set burst 7\rhalf a li{CTRL_C}show config fwd\rquit\rleft over")
+    shell.sees("burst: 7,")
+    shell.exits(0)
+    os.set_blocking(shell.terminal, False)
+    assert os.read(shell.terminal, 100) == b"left over"
+
+
 def test_a_terminal_that_hangs_up_closes_cleanly(lab):
     peer = lab.testpmd_client(*TXONLY, "-o", "connect_timeout=60s")
     shell = Shell(lab, "--listen", URI)
