@@ -28,6 +28,7 @@ struct visitor {
 	uint64_t open;
 	uint64_t messages;
 	uint64_t errors;
+	bool announced;
 	char failure[256]; /* The first, or empty. */
 	LIST_ENTRY(visitor) link;
 };
@@ -93,10 +94,15 @@ admit(struct server *server, struct session *session)
 	if (visitor == NULL)
 		return;
 	visitor->open++;
-	if (++visitor->joined != visitor->request.channels)
-		return;
-	if (server->settings->once)
+	if (++visitor->joined == visitor->request.channels && server->settings->once)
 		stop_listening(server);
+}
+
+/* Only its first message shows that a client has heard our answer, and is measuring. */
+static __rte_cold void
+announce(const struct server *server, struct visitor *visitor)
+{
+	visitor->announced = true;
 	if (server->settings->parent_fd < 0)
 		app_log("client %u started %s with %" PRIu64 " B messages", visitor->number,
 			perf_kind_names[visitor->request.kind], visitor->request.size);
@@ -191,6 +197,8 @@ on_session_event(struct server *server, struct session *session, const struct we
 		session_flush(session);
 	if (unlikely(session->state == SESSION_REQUESTED))
 		admit(server, session);
+	if (session->messages > 0 && unlikely(!session->visitor->announced))
+		announce(server, session->visitor);
 	server->answers_owed |= session->owed != 0;
 }
 
