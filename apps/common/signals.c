@@ -2,6 +2,7 @@
 
 #include "common/signals.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <stdint.h>
 #include <time.h>
@@ -42,12 +43,34 @@ app_signals_before_death(void (*function)(void))
 	__atomic_store_n(&before_death, function, __ATOMIC_RELEASE);
 }
 
+/*
+ * If one of DPDK's threads took a signal, the main thread could go on before the flag is set,
+ * and take an end of input that the same signal caused for a true one.
+ */
+static void
+keep_signals_from_new_threads(void)
+{
+	pthread_attr_t defaults;
+	sigset_t stops;
+
+	sigemptyset(&stops);
+	sigaddset(&stops, SIGINT);
+	sigaddset(&stops, SIGTERM);
+	sigaddset(&stops, SIGHUP);
+	if (pthread_getattr_default_np(&defaults) != 0)
+		return;
+	pthread_attr_setsigmask_np(&defaults, &stops);
+	pthread_setattr_default_np(&defaults);
+	pthread_attr_destroy(&defaults);
+}
+
 void
 app_signals_install(void)
 {
 	struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
 	struct sigaction hangup;
 
+	keep_signals_from_new_threads();
 	sigaction(SIGINT, &action, NULL);
 	sigaction(SIGTERM, &action, NULL);
 	/* Under nohup it stays ignored. */
