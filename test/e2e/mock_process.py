@@ -35,11 +35,15 @@ def channel(rate=1000, **keys):
 
 
 class MockProcess:
-    """`replies` overrides the answer to a request: bytes go as they are, and None hangs up."""
+    """`replies` overrides the answer to a request: bytes go as they are, and None hangs up.
+
+    `delays` holds back the next answer to a request, by so many seconds.
+    """
 
     def __init__(self, runtime, prefix="rte", instance=0, lcores=None, channels=None):
         self.scopes = {"lcore": lcores or {0: lcore()}, "dev": {}, "chan": channels or {}}
         self.replies = {}
+        self.delays = {}
         self.started = time.monotonic() - 1
         suffix = f":{instance}" if instance else ""
         self.path = runtime / "dpdk" / prefix / f"dpdk_telemetry.v2{suffix}"
@@ -72,6 +76,8 @@ class MockProcess:
                          self.answer(*command.split("/")[2:], argument))
                 if reply is None:
                     return
+                if request in self.delays:
+                    time.sleep(self.delays.pop(request))
                 client.send(reply if isinstance(reply, bytes) else
                             json.dumps({command: reply}).encode())
 

@@ -94,6 +94,12 @@ def test_rates_and_shares_are_those_of_the_interval(host):
     assert process["channels"][0]["stalled"]["tx_credit"] == pytest.approx(0.5, rel=0.2)
 
 
+def test_a_late_reply_does_not_skew_a_rate(host):
+    host.mock(channels={1: channel(2e6)}).delays["/weir/chan/stats,1"] = 0.3
+    process, = host.top_json()
+    assert process["channels"][0]["tx_messages_per_s"] == pytest.approx(2e6, rel=0.2)
+
+
 def test_once_cuts_nothing_and_leaves_out_a_channel_that_has_gone(host):
     process = host.mock(channels={number: channel(name=f"{'long' * 30}{number}.")
                                   for number in range(1, 101)})

@@ -17,6 +17,10 @@ REPLY_MAX = 1 << 16
 # Commands sent ahead of their replies. DPDK's thread may share a CPU with a poller, and each
 # wait for it can then cost a time slice.
 BATCH = 64
+# Figures date from somewhere between a command and its reply. This is a tenth of weir-top's
+# shortest interval.
+PROMPT = 0.02
+REPEATS_MAX = 10
 
 
 class Absent(Exception):
@@ -35,6 +39,7 @@ class HungUp(Unreadable):
 class Reply:
     value: object
     time: float
+    wait: float
 
 
 class Client:
@@ -67,10 +72,20 @@ class Client:
             link = self._ready()
             for start in range(0, len(commands), BATCH):
                 batch = commands[start:start + BATCH]
+                sent = time.monotonic()
                 for command in batch:
                     link.send(command.encode(), socket.MSG_NOSIGNAL)
                     self._owed += 1
-                replies += [self._parse(command, self._receive(link)) for command in batch]
+                replies += [self._parse(command, self._receive(link), sent) for command in batch]
+        return replies
+
+    def ask_promptly(self, commands: Sequence[str]) -> list[Reply]:
+        """Asks again for replies that came too late to tell when their figures were read."""
+        replies = self.ask(commands)
+        for _ in range(REPEATS_MAX):
+            late = [index for index, reply in enumerate(replies) if reply.wait > PROMPT]
+            for index, reply in zip(late, self.ask([commands[index] for index in late])):
+                replies[index] = reply
         return replies
 
     @contextmanager
@@ -123,9 +138,10 @@ class Client:
         return data
 
     @staticmethod
-    def _parse(command: str, data: bytes) -> Reply:
+    def _parse(command: str, data: bytes, sent: float) -> Reply:
+        now = time.monotonic()
         try:
-            return Reply(json.loads(data)[command.partition(",")[0]], time.monotonic())
+            return Reply(json.loads(data)[command.partition(",")[0]], now, now - sent)
         except (ValueError, KeyError, TypeError, RecursionError):
             raise bad_reply(command) from None
 

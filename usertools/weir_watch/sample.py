@@ -102,8 +102,8 @@ def read_list(client: Client, scope: str) -> list[int]:
 def read_scope(client: Client, scope: str) -> dict[int, Record]:
     """What went away after it was listed is left out."""
     numbers = read_list(client, scope)
-    records = iter(read_records(client, [f"/weir/{scope}/{verb},{number}"
-                                         for number in numbers for verb in SCOPES[scope]]))
+    commands = [f"/weir/{scope}/{verb},{number}" for number in numbers for verb in SCOPES[scope]]
+    records = map(record_of, commands, client.ask_promptly(commands))
     found = {}
     for number in numbers:
         whole = Record(0)
