@@ -17,6 +17,8 @@ ATTRIBUTES = {Style.FAINT: curses.A_DIM, Style.TITLE: curses.A_BOLD,
               Style.HEADING: curses.A_REVERSE, Style.BAD: curses.A_BOLD}
 QUIT_KEYS = (ord("q"), ord("Q"))
 REDRAW_KEY = ord("L") & 0x1f
+# Python handles a signal that comes just before a wait only after it.
+WAIT_MAX_MS = 1000
 
 
 def is_available() -> bool:
@@ -53,7 +55,8 @@ class Screen:
         """Draw, and again after each resize, until that time. False means quit."""
         while True:
             self._draw(lay_out)
-            self._window.timeout(max(round((until - time.monotonic()) * 1000), 0))
+            left_ms = round((until - time.monotonic()) * 1000)
+            self._window.timeout(min(max(left_ms, 0), WAIT_MAX_MS))
             key = self._window.getch()
             if key in QUIT_KEYS or not os.isatty(0):
                 return False
