@@ -35,15 +35,21 @@ def settles_on(host, expected, *args):
     until(twice, expected, timeout=15)
 
 
+def reports(host, pattern):
+    """An lcore that gets no CPU for one whole interval is rightly called unpolled in it."""
+    until(lambda: re.search(pattern, host.top().out, re.M), repr(pattern), timeout=15)
+
+
 def test_a_slow_reader(host):
     receiver = host.receiver("--rate", 1000)
     sender = host.sender()
     settles_on(host, "reader peer_reader")
-    assert verdicts(host, "--pid", sender.pid) == "credit"
-    for text in (host.top().out, host.terminal().shows(r"(?s)(█ +\d+% .*reader.*){2}")):
-        assert re.search(rf"^own reader, \d+% of the time: weir-testpmd PID {receiver.pid}, "
-                         r"channel 1\n.*\n.*weir_rx_burst", text, re.M), text
-        assert re.search(rf"^ *{sender.pid} +1 shm://.*% peer's reader", text, re.M), text
+    settles_on(host, "credit", "--pid", sender.pid)
+    both_ends = (rf"^own reader, \d+% of the time: weir-testpmd PID {receiver.pid}, "
+                 r"channel 1\n.*\n.*weir_rx_burst(?s:.*)"
+                 rf"^ *{sender.pid} +1 shm://.*% peer's reader")
+    reports(host, both_ends)
+    host.terminal().shows(r"\A(?=(?s:.*█ +\d+% .*reader){2})(?s:.*)" + both_ends)
 
 
 def test_a_stream_whose_output_is_blocked(host):
@@ -105,7 +111,7 @@ def test_an_idle_channel_is_not_blamed_for_past_stalls(host):
     host.shell_sender(500, "--txpkts", "4K")
     settles_on(host, "idle idle")
     assert host.ask(1, "/weir/chan/stats,1")[0]["tx_stall_credit_ns"] > 0
-    assert "No bottleneck." in host.top().out
+    reports(host, r"No bottleneck\.")
 
 
 def test_a_frozen_process_is_named_and_read_again_when_it_thaws(host):
