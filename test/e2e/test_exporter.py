@@ -18,8 +18,9 @@ def test_the_page_has_the_traffic_of_each_process(host):
     receiver = host.receiver("--rate", 2000)
     host.shell_sender(count, "--channels", 2, "--txpkts", size)
     exporter = host.exporter()
-    until(lambda: re.search(rf"^weir_lcore_rx_messages_total\S* {2 * count}\.0", exporter.page(),
-                            re.M), "the messages")
+    # A message is counted after it is posted, so either end may be the last to count it.
+    until(lambda: len(re.findall(rf"^weir_lcore_[rt]x_messages_total\S* {2 * count}\.0",
+                                 exporter.page(), re.M)) == 2, "the messages")
     metrics = exporter.scrape()
     assert metrics.value("weir_processes") == 2
     assert metrics.value("weir_process_info", process="rte:0", pid=str(receiver.pid),

@@ -4,11 +4,13 @@
 import json
 import re
 import signal
+import subprocess
+import time
 from urllib.parse import unquote, unquote_to_bytes
 
 import pytest
 
-from lab import URI, until
+from lab import TIMEOUT, URI, until
 from watch import AWKWARD_TEXTS, host_fixture, named  # noqa: F401
 
 RECEIVER, SENDER = 0, 1
@@ -62,6 +64,8 @@ def test_counts_equal_the_traffic_and_add_up(host, size, layout, lcores):
     host.receiver(*STILL, *layout)
     sender = host.shell_sender(count, *STILL, *layout, "--channels", channels, "--txpkts", size)
     wait_for_messages(host, count * channels)
+    # A message is counted after it is posted, so it may arrive first.
+    until(lambda: total(host, SENDER, "lcore", "tx_messages") >= count * channels, "their count")
     sent, received = stats(host, SENDER, "chan"), stats(host, RECEIVER, "chan")
     assert [(each["tx_messages"], each["tx_bytes"], each["rx_messages"])
             for each in sent.values()] == [(count, count * size, 0)] * channels
@@ -119,15 +123,21 @@ def test_readers_go_on_while_channels_come_and_go(host):
     receiver = host.receiver()
     top = host.app("top", "--json", "--interval", "200ms", "--pid", receiver.pid).says("\n")
     counts, replies = [], []
-    for _ in range(rounds):
+    for done in range(1, rounds + 1):
         sender = host.testpmd("--connect", URI, "--forward-mode", "txonly", "--rate", 100,
-                              "--channels", channels, "--count", count)
+                              "--channels", channels, "--count", count, "-i", "--auto-start",
+                              stdin=subprocess.PIPE)
+        deadline = time.monotonic() + TIMEOUT
         while sender.running:
+            assert time.monotonic() < deadline, counts[-1:]
             lcore, = stats(host, RECEIVER, "lcore").values()
             counts.append(lcore["rx_messages"])
             replies += host.ask(RECEIVER, *(f"/weir/chan/{verb},{number}"
                                             for number in range(1, rounds * channels + 1)
                                             for verb in ("info", "stats")))
+            # The channels stay until they have been read at least once.
+            if counts[-1] >= done * channels * count:
+                sender.popen.stdin.close()
         sender.exits(0)
     wait_for_messages(host, rounds * channels * count)
     assert total(host, RECEIVER, "lcore", "rx_messages") == rounds * channels * count
