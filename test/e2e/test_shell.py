@@ -95,7 +95,9 @@ def test_forwarding_and_connecting_go_on_during_a_half_typed_line(lab):
     lab.testpmd_client(*TXONLY, "--count", 50_000).exits(0)
     shell.sees("closed cleanly")
     shell.sees(PROMPT + "show chan st")
-    assert "No channels" in shell.run("ats all")
+    # A channel that has closed is listed until all its messages have been read.
+    assert re.search("No channels|Channel 1 ", shell.run("ats all"))
+    until(lambda: "No channels" in shell.run(UP), "the channel to go")
     assert shell.forwarded()["rx_messages"] == 50_000
     shell.quit()
 

@@ -84,6 +84,7 @@ def test_io_serves_peers_one_at_a_time(lab):
     first = lab.testpmd_client(*STATS, vdev=FROM_FILE).says("tx_messages=100 ")
     lab.testpmd_client(vdev=FROM_FILE).exits(1).says("already has its peer")
     first.send(signal.SIGINT).exits(0)
+    server.says("closed cleanly")
     lab.testpmd_client("--exit-idle", "50ms", vdev=FROM_FILE).exits(0)
     server.send(signal.SIGINT).exits(0)
     assert list(pcap.read(lab.folder / "out.pcap")) == frames * 2
