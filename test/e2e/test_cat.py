@@ -320,8 +320,7 @@ def test_descriptors_that_are_not_needed_may_be_closed(lab):
 def test_only_one_of_several_connectors_is_accepted(lab):
     listener = listen(lab, stdin=PIPE).says("listening at")
     listener.freeze()
-    rivals = {size: connect(lab, "-o", "connect_timeout=1500ms", stdin=source(lab, noise(size)))
-              for size in (1, 2, 3)}
+    rivals = {size: connect(lab, stdin=source(lab, noise(size))) for size in (1, 2, 3)}
     # The kernel lists each connection that waits to be accepted under the listener's path.
     until(lambda: Path("/proc/net/unix").read_text().count(str(lab.run_dir)) > len(rivals),
           "all to connect")

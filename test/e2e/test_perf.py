@@ -45,7 +45,9 @@ def test_leaving_gives_back_the_pools_hugepage_files(lab, hugepage_kib):
     run = lab.perf("--huge-dir", lab.folder / "pages", "--", "--connect", URI,
                    "-o", "connect_timeout=1ms",
                    wrapper=("unshare", "-m", "sh", "-c", script, "sh")).exits(0)
-    assert "nobody listens" in run.err and "without hugepages" not in run.err
+    # So short a wait may be over before the refusal comes.
+    assert re.search("nobody listens|did not answer", run.err)
+    assert "without hugepages" not in run.err
     assert run.out == ""
 
 

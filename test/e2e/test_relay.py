@@ -90,7 +90,8 @@ def test_a_stopped_reader_stops_the_sender(lab, onward):
 
 
 def test_the_request_is_refused_if_the_onward_side_cannot_be_reached(lab, onward):
-    patience = ("-o", "connect_timeout=1s")
+    # The relay waits for half of this, and has the other half to answer in.
+    patience = ("-o", "connect_timeout=3s")
     relay = start_relay(lab, onward, *patience)
     sender = lab.testpmd_client(*mode("txonly"), "--count", 1, *patience).exits(1)
     assert "the relay cannot reach its onward address" in sender.err
