@@ -15,6 +15,8 @@ from watch import host_fixture  # noqa: F401
 
 # A receiver that keeps up with a sender going flat out may have few cycles to spare.
 KEEPS_UP = "(none|saturated)"
+# It outlasts shm's ring, so a receiver that waits for its CPU causes no lack of credit.
+WIDE_WINDOW = ("-o", "window_min=512,window_max=512,memory=64M")
 
 
 def verdicts(host, *args):
@@ -63,10 +65,10 @@ def test_a_stream_whose_output_is_blocked(host):
 
 
 @pytest.mark.parametrize("receiving, sending, expected", [
-    pytest.param((), ("--txpkts", "4K", "-o", "send_queue=4"),
+    pytest.param(WIDE_WINDOW, ("--txpkts", "4K", "-o", "send_queue=4"),
                  f"{KEEPS_UP} send_queue", id="tiny-send-queue"),
     # Each message takes the whole pool, so the next cannot be made until it has left.
-    pytest.param((), ("--txpkts", "64K", "-o", "send_memory=64K"),
+    pytest.param(WIDE_WINDOW, ("--txpkts", "64K", "-o", "send_memory=64K"),
                  f"{KEEPS_UP} send_pool", id="empty-send-pool"),
     pytest.param((), ("--txpkts", "4K", "--rate", 20000, "-o", "send_memory=64K"),
                  "none none", id="send-pool-that-suffices", marks=pytest.mark.full),
