@@ -16,11 +16,13 @@ from watch import AWKWARD_TEXTS, host_fixture  # noqa: F401
 def test_the_page_has_the_traffic_of_each_process(host):
     count, size = 300, 4096
     receiver = host.receiver("--rate", 2000)
-    host.shell_sender(count, "--channels", 2, "--txpkts", size)
+    sender = host.shell_sender(count, "--channels", 2, "--txpkts", size)
     exporter = host.exporter()
-    # A message is counted after it is posted, so either end may be the last to count it.
-    until(lambda: len(re.findall(rf"^weir_lcore_[rt]x_messages_total\S* {2 * count}\.0",
-                                 exporter.page(), re.M)) == 2, "the messages")
+    until(lambda: re.search(rf"^weir_lcore_rx_messages_total\S* {2 * count}\.0", exporter.page(),
+                            re.M), "the messages")
+    # The sender updates its figures after it posts. Its answer shows that it has done so.
+    sender.popen.stdin.write(b"stop\n")
+    sender.says("Forwarding stopped")
     metrics = exporter.scrape()
     assert metrics.value("weir_processes") == 2
     assert metrics.value("weir_process_info", process="rte:0", pid=str(receiver.pid),
