@@ -8,7 +8,7 @@
 #define PROBES_PER_KEEPALIVE 4
 
 /* rsocket says nothing until its application first reads, which may be much later. */
-#define HOLD_MS 500
+#define HOLD_MS 2000
 
 static void
 check_keepalive(struct weir_timer *timer)

@@ -305,7 +305,7 @@ STREAM_TEST_ON_SIM(stock, acceptor_without_immediates_lets_the_connector_speak_f
 	stock_open(&stock, (struct stock_conf){.without_imm = true});
 	stock_connect(&stock, node);
 	stock_await_established(&stock);
-	pass_time(400 * MS);
+	pass_time(1900 * MS);
 	CHECK_EQ(inbox_count(&stock.end->recvs), 0);
 	pass_time(200 * MS);
 	CHECK_EQ(inbox_count(&stock.end->recvs), 1);
