@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "common/inet.h"
 #include "common/process.h"
+#include "poller/control.h"
 
 #define SOCKETS_MAX 4096
 
@@ -315,11 +316,15 @@ void
 mock_request_badly(const struct uri *uri, const struct bad_greeting *bad)
 {
 	const struct bytes answer = plain_greeting(bad->answer);
-	int fd = mock_dial(uri);
+	int fd;
 
+	/* greeting_timeout must not start before all has been said. */
+	weir_control_lock();
+	fd = mock_dial(uri);
 	mock_say(fd, &bad->bytes);
 	if (bad->hangs_up)
 		shutdown(fd, SHUT_WR);
+	weir_control_unlock();
 	if (bad->answer != 0)
 		mock_expect(fd, &answer);
 	mock_expect_hangup(fd);
@@ -331,8 +336,10 @@ mock_answer_badly(int listener, const struct bad_greeting *bad)
 {
 	int fd = mock_take_request(listener);
 
+	weir_control_lock();
 	mock_say(fd, &bad->bytes);
 	if (bad->hangs_up)
 		shutdown(fd, SHUT_WR);
+	weir_control_unlock();
 	return fd;
 }
