@@ -22,6 +22,7 @@ from machine import LINKS, RXE, Machine  # noqa: E402
 HOST = 254
 BOOT_TIMEOUT = 180
 ETHERNET_MTU = 1500
+CONFIG = Path(__file__).resolve().with_name("guest.conf")
 
 
 def pytest_configure(config):
@@ -66,7 +67,8 @@ class GuestProcess(Process):
         self.out_path = log.with_suffix(".out")
         self.err_path = log.with_suffix(".err")
         with self.out_path.open("w") as out, self.err_path.open("w") as err:
-            self.popen = guest.start(self.argv, str(cwd), out.fileno(), err.fileno())
+            self.popen = guest.start(self.argv, str(cwd), out.fileno(), err.fileno(),
+                                     env={"WEIR_CONFIG": str(CONFIG)})
 
 
 class HostLab(Lab):

@@ -112,12 +112,14 @@ class Guest:
             raise self.failure("the guest did not boot")
 
     def start(self, argv: Sequence[str], cwd: str, stdout: int, stderr: int,
-              stdin: int | None = None, terminal: os.terminal_size | None = None) -> Job:
+              stdin: int | None = None, terminal: os.terminal_size | None = None,
+              env: dict[str, str] | None = None) -> Job:
         job = Job(self, len(self.jobs), stdout, stderr)
         self.jobs.append(job)
         if self.stopped is not None:
             job.end(None)
-        request = {"argv": argv, "env": self.environment(), "cwd": cwd, "terminal": terminal}
+        request = {"argv": argv, "env": self.environment() | (env or {}), "cwd": cwd,
+                   "terminal": terminal}
         self.send(wire.START, job.number, json.dumps(request).encode())
         threading.Thread(target=job.feed, args=[stdin], daemon=True).start()
         return job

@@ -112,12 +112,13 @@ def set_rdma_mtu(guest, mtu, path=None):
 
 def serve(guest):
     uri = uri_of(guest)
-    guest.perf("--listen", uri, *SMALL).says("listening at")
+    guest.perf("--listen", uri, *SMALL, *PATIENT).says("listening at")
     return uri
 
 
 def send(guest, uri, size):
-    return guest.perf("--connect", uri, "--json", "--verify", "--size", size, "--count", 20, *SMALL)
+    return guest.perf("--connect", uri, "--json", "--verify", "--size", size, "--count", 20,
+                      *SMALL, *PATIENT)
 
 
 @pytest.mark.parametrize("connector_mtu, listener_mtu", [(4096, 1024), (1024, 4096)])
