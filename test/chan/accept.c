@@ -74,8 +74,10 @@ CHAN_TEST(accept, releasing_a_request_or_destroying_its_poller_rejects_it)
 
 CHAN_TEST(accept, unanswered_request_times_out_and_a_late_accept_ends_too)
 {
-	struct link link = request_pending("connect_timeout=200ms");
+	struct link link;
 
+	world.in_lockstep = true;
+	link = request_pending("connect_timeout=200ms");
 	world.hurried = true;
 	EXPECT_CLOSED(link.a, -ETIMEDOUT);
 	accept_onto(link.b, link.b->node, NULL);
@@ -90,7 +92,7 @@ CHAN_TEST(accept, no_listener_is_reported_after_the_connect_timeout)
 	uint64_t start = target_now();
 	struct probe *probe = probe_connect(node, &nowhere, "connect_timeout=200ms");
 
-	world.hurried = true;
+	world.hurried = world.in_lockstep = true;
 	EXPECT_CLOSED(probe, -ECONNREFUSED);
 	CHECK_GE(target_now() - start, 190 * MS);
 	CHECK_MENTIONS(weir_chan_reason(probe->chan), nowhere.text);

@@ -152,6 +152,7 @@ CHAN_TEST(liveness, connect_timeout_does_not_count_the_callers_own_stall)
 	struct node *connector = node_open("");
 	struct probe *probe;
 
+	world.in_lockstep = true;
 	node_listen(listener, NULL);
 	probe = probe_connect(connector, &listener->uri, "connect_timeout=300ms");
 	connector->frozen = true;

@@ -2,6 +2,7 @@
 
 #include "world.h"
 
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -205,9 +206,31 @@ poll_one(struct node *node, struct weir_poller *poller)
 
 /* Nodes */
 
+static bool control_has_turned;
+
+static void
+note_control_turn(struct weir_mail *mail __rte_unused)
+{
+	__atomic_store_n(&control_has_turned, true, __ATOMIC_RELEASE);
+}
+
+static void
+await_control_turn(const struct weir_port *port)
+{
+	static struct weir_mail mail;
+
+	if (port == NULL || weir_control_is_inline(port->driver))
+		return;
+	control_has_turned = false;
+	weir_control_submit(port->driver, &mail, note_control_turn);
+	STEP_UNTIL(sched_yield(), __atomic_load_n(&control_has_turned, __ATOMIC_ACQUIRE), PATIENCE);
+}
+
 void
 node_poll(struct node *node)
 {
+	if (world.in_lockstep)
+		await_control_turn(node->poller->ports[0]);
 	poll_one(node, node->poller);
 	if (node->tx_poller != node->poller)
 		poll_one(node, node->tx_poller);

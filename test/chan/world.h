@@ -82,6 +82,8 @@ extern struct world {
 	bool split;
 	bool hurried;		/* Simulated time passes fast, for tests of timeouts. */
 	bool device_may_object; /* A misbehaving peer is going to raise sim's counts of mistakes. */
+	/* No poller runs ahead of the control thread, so a stall there uses up no timeout. */
+	bool in_lockstep;
 } world;
 
 void world_run_as(void (*body)(void), struct world how);

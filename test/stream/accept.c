@@ -49,8 +49,10 @@ STREAM_TEST(device, rejection_tells_why)
 STREAM_TEST(host, request_that_is_released_is_rejected_and_one_that_is_ignored_times_out)
 {
 	struct link released = request_pending(NULL);
-	struct link ignored = request_pending("connect_timeout=200ms");
+	struct link ignored;
 
+	world.in_lockstep = true;
+	ignored = request_pending("connect_timeout=200ms");
 	probe_release(released.b);
 	EXPECT_CLOSED(released.a, -EPERM);
 	world.hurried = true;
@@ -68,7 +70,7 @@ STREAM_TEST(host, connect_waits_for_a_listener_but_not_for_ever)
 	b->uri = target_fresh_uri();
 	patient = probe_connect(a, &b->uri, NULL);
 	hasty = probe_connect(a, &b->uri, "connect_timeout=200ms");
-	world.hurried = true;
+	world.hurried = world.in_lockstep = true;
 	EXPECT_CLOSED(hasty, -ECONNREFUSED);
 	node_listen(b, NULL);
 	carry_both_ways(link_up(patient, node_await_arrival(b)), RING);

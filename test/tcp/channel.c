@@ -36,8 +36,10 @@ CHANNEL_TEST(connect_timeout_ends_a_stalled_greeting_if_it_is_the_shorter)
 	struct uri uri = target_fresh_uri();
 	int listener = mock_listen(&uri);
 	struct probe *probe = probe_connect(node, &uri, "connect_timeout=300ms");
-	int fd = mock_answer_badly(listener, &stalled);
+	int fd;
 
+	world.in_lockstep = true;
+	fd = mock_answer_badly(listener, &stalled);
 	EXPECT_CLOSED(probe, -ETIMEDOUT);
 	CHECK_MENTIONS(weir_chan_reason(probe->chan), "connect_timeout");
 	mock_expect_hangup(fd);

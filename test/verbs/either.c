@@ -194,8 +194,10 @@ VERBS_TEST(either, timeout_and_abort_end_a_channel_that_is_between_ways)
 	struct node *node = node_create("");
 	struct probe *probe = probe_connect(node, &nobody, "connect_timeout=400ms");
 
+	world.in_lockstep = true;
 	EXPECT_CLOSED(probe, -ECONNREFUSED);
 	CHECK_MENTIONS(weir_chan_reason(probe->chan), "nobody listens");
+	world.in_lockstep = false;
 	probe = probe_connect(node, &nobody, NULL);
 	WAIT(probe->chan->conn.ways.switching);
 	weir_abort(probe->chan);
