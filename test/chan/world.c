@@ -23,6 +23,7 @@
 
 #define EVENTS_MAX 32
 #define HURRIED_STEP (MS / 10)
+#define LONGEST_STEP (5 * MS)
 
 struct world world;
 
@@ -252,7 +253,11 @@ pass_time(uint64_t ns)
 	bool was_hurried = world.hurried;
 
 	world.hurried = true;
-	STEP_FOR(step(), ns);
+	for (uint64_t passed = 0, last = target_now(), now; passed < ns; last = now) {
+		step();
+		now = target_now();
+		passed += target_is_sim() ? now - last : RTE_MIN(now - last, LONGEST_STEP);
+	}
 	world.hurried = was_hurried;
 }
 

@@ -94,7 +94,7 @@ void world_run_whole(void (*body)(void)); /* Not again with split pollers. */
 #define settle ends_settle
 #define WAIT ENDS_WAIT
 
-/* Polls for that long, in a hurry. */
+/* Polls for that long, in a hurry. Time for which the process was held up hardly counts. */
 void pass_time(uint64_t ns);
 
 /* Options go on top of the suite's and the target's. */
