@@ -408,6 +408,9 @@ verbs_disconnect(struct weir_qp *base)
 {
 	struct verbs_qp *qp = verbs_qp_of(base);
 
+	/* The caller may have seen a flush whose cause is still unread. */
+	if (qp->state == VERBS_UP)
+		verbs_async_drain(verbs_dev_of(base->dev));
 	verbs_qp_halt(qp);
 	if (qp->endpoint.id == NULL || qp->awaits_answer)
 		return;

@@ -42,11 +42,9 @@ RXE_TEST(async, port_works_again_when_up_and_ends_its_channels_when_down)
 	exchange(bystander, 20);
 }
 
-/* siw raises an event for it, and rxe only flushes. */
-VERBS_TEST(async, write_into_a_pool_is_refused_and_ends_that_channel_alone)
+static void
+write_into_peers_pool(struct link link)
 {
-	struct link link = link_open("");
-	struct link bystander = link_between(link.a->node, link.b->node);
 	const struct weir_mr *pool = link.b->chan->conn.handle.port->own_keys.ranges[0].mr;
 	struct weir_sge sge = {.addr = &link, .length = 8};
 	struct weir_send_wr wr = remote_wr(0, WEIR_OP_WRITE, &sge, pool, 0);
@@ -54,12 +52,33 @@ VERBS_TEST(async, write_into_a_pool_is_refused_and_ends_that_channel_alone)
 	wr.flags |= WEIR_WR_INLINE;
 	link.a->node->frozen = true;
 	CHECK_EQ(probe_qp(link.a)->post_send(probe_qp(link.a), &wr, 1), 1);
+}
+
+/* siw raises an event for it, and rxe only flushes. */
+VERBS_TEST(async, write_into_a_pool_is_refused_and_ends_that_channel_alone)
+{
+	struct link link = link_open("");
+	struct link bystander = link_between(link.a->node, link.b->node);
+
+	write_into_peers_pool(link);
 	EXPECT_CLOSED(link.b, target_is_siw() ? -EPROTO : -ECONNRESET);
 	if (target_is_siw())
 		CHECK_MENTIONS(weir_chan_reason(link.b->chan), "siw0:1 reports");
 	link.a->node->frozen = false;
 	WAIT(probe_is_closed(link.a));
 	exchange(bystander, 20);
+}
+
+SIW_TEST(async, cause_is_told_though_the_control_thread_hears_of_it_late)
+{
+	struct link link = link_open("");
+
+	weir_control_lock();
+	write_into_peers_pool(link);
+	WAIT(link.b->chan->conn.state == CONN_ENDING);
+	pass_time(50 * MS);
+	weir_control_unlock();
+	EXPECT_CLOSED(link.b, -EPROTO);
 }
 
 VERBS_TEST(async, overrun_of_a_completion_queue_ends_its_channels)
