@@ -122,7 +122,7 @@ def prepare() -> tuple[Path, Path]:
                       stdin=subprocess.DEVNULL).returncode:
         raise RigError("the rig's packages are not installed")
     try:
-        recipe = [HERE / "make-kernel", HERE / "siw.patch"]
+        recipe = [HERE / "make-kernel", HERE / "mend-siw"]
         kernel = cached(f"kernel-{name}", recipe, build_kernel)
         inputs = [*recipe, kernel / "vmlinuz", Path(__file__), BUSYBOX, *GUEST_FILES]
         boot = cached(f"boot-{name}", inputs,
