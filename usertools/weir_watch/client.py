@@ -84,6 +84,8 @@ class Client:
         replies = self.ask(commands)
         for _ in range(REPEATS_MAX):
             late = [index for index, reply in enumerate(replies) if reply.wait > PROMPT]
+            if not late:
+                break
             for index, reply in zip(late, self.ask([commands[index] for index in late])):
                 replies[index] = reply
         return replies
