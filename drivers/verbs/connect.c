@@ -238,7 +238,8 @@ connector_take_rejection(struct verbs_qp *qp, const struct verbs_cm_event *event
 		break;
 	}
 	if (is_iwarp)
-		return weir_fail(EPROTO, "the peer hung up; it may not be an iWARP listener");
+		return weir_fail(ECONNABORTED,
+				 "the peer hung up: it stopped listening, or is no iWARP listener");
 	return weir_fail(EIO, "the peer's device refused, with reason %d", event->status);
 }
 

@@ -126,6 +126,8 @@ unreachable_error(int error)
 		      error == -EPROTONOSUPPORT || error == -ENETUNREACH ||
 		      error == -EHOSTUNREACH || error == -ENETDOWN || error == -ETIMEDOUT;
 
+	if (error == -ECONNABORTED)
+		return ECONNREFUSED;
 	return listed ? -error : EIO;
 }
 

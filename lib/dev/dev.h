@@ -230,7 +230,11 @@ struct weir_listen_param {
 enum weir_dev_event_type {
 	WEIR_DEV_REQUEST,
 	WEIR_DEV_ESTABLISHED,
-	WEIR_DEV_UNREACHABLE,  /* After -ECONNREFUSED the QP is as before, and may try again. */
+	/*
+	 * Only after -ECONNREFUSED is the QP as before, and may try again. -ECONNABORTED is
+	 * a refusal that spoiled it.
+	 */
+	WEIR_DEV_UNREACHABLE,
 	WEIR_DEV_REJECTED,     /* The QP is good only for disconnect and destroy. */
 	WEIR_DEV_DISCONNECTED, /* By the peer or by a fault; answer with disconnect. */
 	WEIR_DEV_REMOVED,      /* Its QPs fail, and may never flush. */

@@ -218,7 +218,7 @@ enum weir_event_type {
 	 * be lost too. "status" is one of:
 	 *
 	 *   0                 clean: each end received all that the other accepted
-	 *   -ECONNREFUSED     nobody listened within connect_timeout
+	 *   -ECONNREFUSED     nobody listened within connect_timeout, or the listener closed
 	 *   -EACCES           this user may not connect
 	 *   -EPERM            the peer's application rejected the request
 	 *   -ENOBUFS          one end has no room for another channel

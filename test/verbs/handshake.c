@@ -1,8 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Handshakes that stall or are malformed. The peer is a bare queue pair. */
+/* Handshakes that stall or are malformed. The peer is a bare queue pair or socket. */
+
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include "chan/chan.h"
+#include "common/inet.h"
 #include "common/pattern.h"
 #include "suite.h"
 
@@ -119,6 +123,67 @@ VERBS_TEST(handshake, request_of_other_software_is_rejected)
 	WAIT(__atomic_load_n(&stranger.rejected, __ATOMIC_ACQUIRE));
 	CHECK_EQ(node_get(node, "channels"), 0);
 	stranger_leave(qp);
+}
+
+static int
+listen_by_tcp(const struct uri *uri)
+{
+	union inet_address found[INET_CHOICES_MAX];
+	int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0);
+
+	CHECK(weir_inet_resolve(uri->text + strlen("verbs://"), found) > 0);
+	CHECK(bind(fd, &found->any, inet_length(found)) == 0 && listen(fd, 8) == 0);
+	return fd;
+}
+
+/* Reads it, and passes over connections that end without one. */
+static bool
+has_request(int listener, int *fd)
+{
+	char request[256];
+	ssize_t got;
+
+	if (*fd < 0 && (*fd = accept(listener, NULL, NULL)) < 0)
+		return false;
+	got = recv(*fd, request, sizeof(request), MSG_DONTWAIT);
+	if (got == 0 || (got < 0 && errno != EAGAIN)) {
+		close(*fd);
+		*fd = -1;
+	}
+	return got > 0;
+}
+
+/* Answers as the kernel of a closing listener does. An empty reply is a hang-up. */
+static void
+expect_refusal(const char *reply, size_t size)
+{
+	struct uri uri = target_fresh_uri();
+	int listener = listen_by_tcp(&uri);
+	struct probe *probe = probe_connect(node_open(""), &uri, "connect_timeout=60s");
+	int fd = -1;
+
+	WAIT(has_request(listener, &fd));
+	if (size > 0)
+		CHECK_EQ(write(fd, reply, size), size);
+	else
+		shutdown(fd, SHUT_WR);
+	EXPECT_CLOSED(probe, -ECONNREFUSED);
+	CHECK_MENTIONS(weir_chan_reason(probe->chan), "stopped listening");
+	close(fd);
+	close(listener);
+}
+
+SIW_TEST(handshake, listener_that_closes_before_it_reads_the_request_refuses)
+{
+	expect_refusal("", 0);
+}
+
+SIW_TEST(handshake, listener_that_closes_before_it_answers_refuses)
+{
+	/* MPA's key, its reject flag, its revision, and no private data. */
+	static const char blank_rejection[] = "MPA ID Rep Frame\x20\x02\x00\x00";
+
+	expect_refusal(blank_rejection, sizeof(blank_rejection) - 1);
 }
 
 /* The hello arrives while the acceptor's poller has not yet heard that it is connected. */
