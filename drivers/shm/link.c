@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,12 +12,6 @@
 #include "shm.h"
 
 #define RESPONSE_RING_SIZE SHM_RING_MIN
-
-/*
- * Without FUTURE_WRITE a peer could punch holes in a hugepage file, and our next
- * read of it would be a bus error.
- */
-#define SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_FUTURE_WRITE | F_SEAL_SEAL)
 
 /* A file is this page, then the response ring, then the request ring, each with its slack. */
 struct file_head {
@@ -37,62 +30,13 @@ file_size(uint64_t ring_size)
 	return REQUESTS_OFFSET + ring_size + SHM_RING_SLACK;
 }
 
-void
-shm_file_unmap(struct shm_file *file)
-{
-	if (file->base != NULL)
-		munmap(file->base, file->size);
-	*file = (struct shm_file){0};
-}
-
-bool
-shm_file_map(struct shm_file *file, int fd, size_t size, bool writable)
-{
-	void *base = mmap(NULL, size, PROT_READ | (writable ? PROT_WRITE : 0),
-			  MAP_SHARED | MAP_POPULATE, fd, 0);
-
-	if (base == MAP_FAILED)
-		return false;
-	*file = (struct shm_file){base, size};
-	/* A child that kept our mapping would keep the pages of a dead link. */
-	madvise(base, size, MADV_DONTFORK);
-	if (madvise(base, size, writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) == 0 ||
-	    errno == EINVAL)
-		return true;
-	shm_file_unmap(file);
-	return false;
-}
-
-/* Returns the descriptor, or -1 and errno. */
-static int
-file_create(struct shm_file *file, size_t size, unsigned int flags)
-{
-	int fd = memfd_create("weir-shm", MFD_CLOEXEC | MFD_ALLOW_SEALING | flags);
-	struct stat status;
-	int error;
-
-	if (fd < 0)
-		return -1;
-	if (fstat(fd, &status) == 0) {
-		size = RTE_ALIGN_CEIL(size, (size_t)status.st_blksize);
-		if (ftruncate(fd, (off_t)size) == 0 && shm_file_map(file, fd, size, true) &&
-		    fcntl(fd, F_ADD_SEALS, SEALS) == 0)
-			return fd;
-	}
-	error = errno;
-	shm_file_unmap(file);
-	close(fd);
-	errno = error;
-	return -1;
-}
-
 static void
 link_free(struct weir_mail *mail)
 {
 	struct shm_link *link = container_of(mail, struct shm_link, object.mail);
 
-	shm_file_unmap(&link->own);
-	shm_file_unmap(&link->peer);
+	weir_mapping_close(&link->own);
+	weir_mapping_close(&link->peer);
 	free(link);
 }
 
@@ -118,9 +62,7 @@ shm_link_create(struct shm_cq *send_cq, struct shm_cq *recv_cq, struct shm_file_
 	if (link == NULL)
 		return weir_fail_no_memory();
 	memset(link, 0, sizeof(*link));
-	*fd = conf->hugepages ? file_create(&link->own, size, MFD_HUGETLB) : -1;
-	if (*fd < 0)
-		*fd = file_create(&link->own, size, 0);
+	*fd = weir_sealed_file_create(&link->own, "weir-shm", size, conf->hugepages);
 	if (*fd < 0) {
 		weir_fail(errno, "cannot make %zu bytes of shared memory: %s", size,
 			  strerror(errno));
@@ -157,9 +99,9 @@ peer_file_is_sound(const struct shm_file_info *info, int fd, struct stat *status
 {
 	int seals = fcntl(fd, F_GET_SEALS);
 
-	return seals >= 0 && (seals & SEALS) == SEALS && fstat(fd, status) == 0 &&
-	       RTE_IS_POWER_OF_2(info->ring_size) && info->ring_size >= SHM_RING_MIN &&
-	       info->ring_size <= SHM_RING_MAX &&
+	return seals >= 0 && (seals & WEIR_FILE_SEALS) == WEIR_FILE_SEALS &&
+	       fstat(fd, status) == 0 && RTE_IS_POWER_OF_2(info->ring_size) &&
+	       info->ring_size >= SHM_RING_MIN && info->ring_size <= SHM_RING_MAX &&
 	       (size_t)status->st_size >= file_size(info->ring_size);
 }
 
@@ -172,9 +114,9 @@ shm_link_attach(struct shm_link *link, const struct shm_file_info *info, int fd)
 
 	if (link->peer.base != NULL || !peer_file_is_sound(info, fd, &status))
 		return weir_fail(EPROTO, "the peer's shared memory is not a sealed ring");
-	if (!shm_file_map(&link->peer, fd,
-			  RTE_ALIGN_CEIL(file_size(info->ring_size), (size_t)status.st_blksize),
-			  false))
+	if (!weir_mapping_open(
+		    &link->peer, fd,
+		    RTE_ALIGN_CEIL(file_size(info->ring_size), (size_t)status.st_blksize), false))
 		return weir_fail(errno, "cannot map the peer's shared memory: %s", strerror(errno));
 	theirs = (const struct file_head *)link->peer.base;
 	link->requester.requests.consumed = &theirs->requests_consumed.bytes;

@@ -48,7 +48,8 @@ shm_create_cq(struct weir_dev *dev, uint32_t depth)
 		free(cq);
 		return weir_fail_no_memory();
 	}
-	cq->cq = (struct weir_cq){shm_cq_poll, dev, RTE_MAX(depth, dev->caps.max_cq_depth)};
+	cq->cq = (struct weir_cq){
+		.poll = shm_cq_poll, .dev = dev, .depth = RTE_MAX(depth, dev->caps.max_cq_depth)};
 	TAILQ_INIT(&cq->responders);
 	TAILQ_INIT(&cq->senders);
 	TAILQ_INIT(&cq->flushers);
@@ -74,7 +75,7 @@ qp_free(struct weir_mail *mail)
 
 	if (qp->link != NULL)
 		hub_object_put(&shm_hub, &qp->link->object);
-	shm_file_unmap(&qp->requester.window.file);
+	weir_mapping_close(&qp->requester.window.file);
 	soft_sq_free(&qp->requester.sq);
 	soft_rq_free(&qp->responder.rq);
 	free(qp);

@@ -187,7 +187,7 @@ void
 shm_qp_report_unreachable(struct shm_qp *qp, int error, const char *detail)
 {
 	qp->state = SHM_QP_IDLE;
-	shm_file_unmap(
+	weir_mapping_close(
 		&qp->requester.window.file); /* The next attempt may find another listener. */
 	qp_report(qp, WEIR_DEV_UNREACHABLE, detail)->error = error;
 	shm_qp_leave_session(qp);

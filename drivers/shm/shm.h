@@ -17,6 +17,7 @@
 #include "common/events.h"
 #include "common/requester.h"
 #include "common/responder.h"
+#include "mem/file.h"
 #include "ring.h"
 
 #define SHM_QPS_MAX (1 << 16)
@@ -50,15 +51,9 @@ struct shm_cq {
 	unsigned int nb_senders;
 };
 
-/* One process's side of a link. */
-struct shm_file {
-	uint8_t *base;
-	size_t size;
-};
-
 /* The peer's shared region, mapped here. Its file is empty if there is none. */
 struct shm_window {
-	struct shm_file file;
+	struct weir_mapping file;
 	uint64_t addr; /* As the peer has it. */
 	uint32_t rkey;
 };
@@ -82,8 +77,8 @@ struct shm_link {
 	bool broken __rte_cache_aligned; /* The peer wrote nonsense. Set by either half. */
 	struct shm_cq *send_cq;
 	struct shm_cq *recv_cq;
-	struct shm_file own;
-	struct shm_file peer;
+	struct weir_mapping own;
+	struct weir_mapping peer;
 	struct hub_object object;
 	struct weir_mail attach;
 	struct weir_mail requester_detach;
@@ -213,10 +208,6 @@ struct shm_qp *shm_qp_by_number(uint32_t qpn);
 void shm_qp_fail(struct shm_qp *qp, enum weir_status status);
 
 /* link.c */
-
-/* Every page is faulted in now, where a shortage is an error and not a signal. */
-bool shm_file_map(struct shm_file *file, int fd, size_t size, bool writable);
-void shm_file_unmap(struct shm_file *file);
 
 /* What a peer needs besides the descriptor to read our file. */
 struct shm_file_info {

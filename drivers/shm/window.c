@@ -38,15 +38,15 @@ may_share(const struct shm_qp *qp, size_t length)
 static bool
 move_into_file(const struct weir_mr *mr, int fd)
 {
-	struct shm_file file;
+	struct weir_mapping file;
 
 	if (ftruncate(fd, (off_t)mr->length) < 0 || fcntl(fd, F_ADD_SEALS, SEALS) < 0 ||
-	    !shm_file_map(&file, fd, mr->length, true))
+	    !weir_mapping_open(&file, fd, mr->length, true))
 		return false;
 	if (mremap(file.base, file.size, file.size, MREMAP_MAYMOVE | MREMAP_FIXED, mr->addr) !=
 	    MAP_FAILED)
 		return true;
-	shm_file_unmap(&file);
+	weir_mapping_close(&file);
 	return false;
 }
 
@@ -95,7 +95,7 @@ shm_window_take(struct shm_qp *qp, const struct shm_packet *packet, int fd)
 	uint64_t length = packet->file.ring_size;
 
 	if (window->file.base != NULL || !may_share(qp, length) || !file_is_sound(fd, length) ||
-	    !shm_file_map(&window->file, fd, length, true))
+	    !weir_mapping_open(&window->file, fd, length, true))
 		return;
 	window->addr = packet->file.key;
 	window->rkey = packet->rkey;

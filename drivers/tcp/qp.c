@@ -33,7 +33,8 @@ tcp_create_cq(struct weir_dev *dev, uint32_t depth)
 		free(cq);
 		return NULL;
 	}
-	cq->cq = (struct weir_cq){cq_poll, dev, RTE_MAX(depth, dev->caps.max_cq_depth)};
+	cq->cq = (struct weir_cq){
+		.poll = cq_poll, .dev = dev, .depth = RTE_MAX(depth, dev->caps.max_cq_depth)};
 	TAILQ_INIT(&cq->requesters.turns);
 	TAILQ_INIT(&cq->responders.turns);
 	TAILQ_INIT(&cq->connected.turns);

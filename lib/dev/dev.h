@@ -97,7 +97,8 @@ enum weir_status {
  * Each queue completes in order, and a send's slot and buffer are free once it or
  * a later send has been polled. Success says no more than that: the peer may not
  * have the data yet (see WEIR_CAP_ACKED). A buffer, though not its slot, is also
- * free once the peer has answered what was in it.
+ * free once the peer has answered what was in it. Requests take effect in order,
+ * except that a READ may fetch its bytes at any time up to its completion.
  *
  * Any error fails the QP. Every receive then completes, and so does every send
  * not yet carried out, signalled or not, including those posted afterwards. Only
@@ -157,6 +158,7 @@ struct weir_cq {
 	uint16_t (*poll)(struct weir_cq *cq, struct weir_wc *wcs, uint16_t max);
 	struct weir_dev *dev;
 	uint32_t depth;
+	bool moved_bytes; /* Set by a poll that did so for a WRITE or READ. The caller clears it. */
 };
 
 /* Requests, which the device lowers to what it has. */
@@ -276,6 +278,12 @@ struct weir_driver {
 
 	/* With no address, and not on demand, the driver allocates zeroed memory. */
 	struct weir_mr *(*reg_mr)(struct weir_dev *dev, void *addr, size_t length, uint32_t access);
+	/*
+	 * NULL, or reg_mr for local use of memory that starts a sealed file (mem/file.h) and
+	 * holds no secret. Peers that it is written to or exported to may map it for reading.
+	 * The descriptor stays open, and the caller's, until the memory is deregistered.
+	 */
+	struct weir_mr *(*reg_file)(struct weir_dev *dev, void *addr, size_t length, int fd);
 	void (*dereg_mr)(struct weir_mr *mr); /* No access happens after it returns. */
 
 	struct weir_cq *(*create_cq)(struct weir_dev *dev, uint32_t depth);

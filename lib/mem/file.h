@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#ifndef WEIR_MEM_FILE_H
+#define WEIR_MEM_FILE_H
+
+/* Memory in a file that only its maker can write to, and that others can safely map. */
+
+#include <fcntl.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/*
+ * Without FUTURE_WRITE a peer could punch holes in a hugepage file, and our next
+ * read of it would be a bus error.
+ */
+#define WEIR_FILE_SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_FUTURE_WRITE | F_SEAL_SEAL)
+
+struct weir_mapping {
+	uint8_t *base;
+	size_t size;
+};
+
+/* Every page is faulted in now, where a shortage is an error and not a signal. */
+bool weir_mapping_open(struct weir_mapping *mapping, int fd, size_t size, bool writable);
+void weir_mapping_close(struct weir_mapping *mapping);
+
+/* Makes, maps and seals whole pages. Returns the descriptor, or -1 and errno. */
+int weir_sealed_file_create(struct weir_mapping *mapping, const char *name, size_t size,
+			    bool try_hugepages);
+
+#endif /* WEIR_MEM_FILE_H */
