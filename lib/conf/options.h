@@ -45,6 +45,7 @@ struct weir_conf {
 	uint64_t send_queue;
 	uint64_t signal_interval;
 	uint64_t inline_max;
+	uint64_t segment_size;
 	uint64_t fallback;
 	uint64_t connect_timeout;
 	uint64_t keepalive_timeout;
@@ -56,12 +57,13 @@ struct weir_conf {
 	uint64_t window_max;
 	uint64_t window_idle;
 	uint64_t tx_queue;
+	uint64_t transfer_queue;
+	uint64_t transfer_window;
 	uint64_t rx_header;
 
 	uint64_t rx_ring;
 	uint64_t tx_ring;
 	uint64_t recv_queue;
-	uint64_t segment_size;
 	uint64_t map_size;
 	uint64_t confirm;
 };

@@ -5,8 +5,8 @@
 
 /**
  * @file
- * Weir: lossless, credit-controlled message channels and byte streams between
- * polling lcores.
+ * Weir: lossless, credit-controlled message channels, byte streams and one-sided
+ * transfers between polling lcores.
  *
  * Errors. A call that returns int gives 0 or more, or -errno. One that returns
  * a pointer gives NULL and sets rte_errno. Either way weir_last_error() has a
@@ -144,9 +144,9 @@ struct weir_poller *weir_poller_create(const char *options);
  * Call it before @p poller opens a device, listens or connects, while no other
  * thread uses it, and then hand the result to the thread that will poll it.
  *
- * The second poller reports WEIR_EVENT_WRITABLE and WEIR_EVENT_TX_ENDED. It
- * serves for weir_poll(), weir_alloc() and weir_poller_pool() alone, and is
- * destroyed with the first. May block.
+ * The second poller reports WEIR_EVENT_WRITABLE, WEIR_EVENT_DONE and
+ * WEIR_EVENT_TX_ENDED. It serves for weir_poll() and for allocating and registering
+ * memory, and is destroyed with the first. May block.
  */
 struct weir_poller *weir_poller_split(struct weir_poller *poller);
 
@@ -204,8 +204,16 @@ enum weir_event_type {
 	WEIR_EVENT_CONNECTED,
 	/** Level: reported by every poll while messages wait, up to WEIR_EVENT_CLOSED. */
 	WEIR_EVENT_READABLE,
-	/** Edge: after CONNECTED, and when there is room again after a burst hit EAGAIN. */
+	/** Edge: after CONNECTED, and when there is room again after a call hit EAGAIN. */
 	WEIR_EVENT_WRITABLE,
+	/**
+	 * Once for each transfer, in their order, on the TX thread, and before TX_ENDED and
+	 * CLOSED. It has the transfer's "cookie" and whole "length", and its bytes are the
+	 * caller's again. A "status" of 0 says that a read's bytes are here, but of a write
+	 * only that they have left. Any other is why the channel is ending, as for CLOSED, and
+	 * any part of the transfer may have happened.
+	 */
+	WEIR_EVENT_DONE,
 	/**
 	 * Once, from the second poller of a split pair, for each channel that it reported
 	 * as writable. That thread must forget the handle before its next weir_poll().
@@ -228,6 +236,7 @@ enum weir_event_type {
 	 *   -ECONNABORTED     weir_abort() was called here
 	 *   -ETIME            a close outlasted "linger"
 	 *   -EPROTO           the peer broke the protocol
+	 *   -EKEYREJECTED     a transfer's token was forged or revoked
 	 *   -ENETUNREACH      there is no route to the peer
 	 *   -EHOSTUNREACH     the peer's name or host was not found
 	 *   -ENETDOWN         the device's port went down
@@ -383,7 +392,8 @@ void weir_abort(struct weir_chan *chan);
  * Give up the handle and any unread messages. A channel that has not closed is
  * aborted, a request is rejected, and later polls report nothing of it. The second
  * poller of a split pair is the exception: its events, with the context, go on up
- * to WEIR_EVENT_TX_ENDED. RX thread.
+ * to WEIR_EVENT_TX_ENDED. To learn when the bytes of unfinished transfers are free,
+ * abort and wait for WEIR_EVENT_CLOSED first. RX thread.
  */
 void weir_release(struct weir_chan *chan);
 
@@ -407,6 +417,7 @@ int weir_chan_get(const struct weir_chan *chan, const char *key, char *text, siz
 int weir_chan_get_u64(const struct weir_chan *chan, const char *key, uint64_t *value);
 
 #include "weir_stream.h"
+#include "weir_transfer.h"
 
 /* Options and counters. Any thread; none of these needs EAL. */
 
