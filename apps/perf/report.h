@@ -3,7 +3,7 @@
 #ifndef PERF_REPORT_H
 #define PERF_REPORT_H
 
-#include "perf/histogram.h"
+#include "common/histogram.h"
 #include "perf/test.h"
 
 /* Both ends' findings, over all channels. */

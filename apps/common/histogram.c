@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "perf/histogram.h"
+#include "common/histogram.h"
 
 static uint64_t
 bucket_middle(unsigned int bucket)

@@ -2,8 +2,8 @@
 
 /* Any number of samples in fixed memory: exact below 512, and within 0.2% above. */
 
-#ifndef PERF_HISTOGRAM_H
-#define PERF_HISTOGRAM_H
+#ifndef APP_HISTOGRAM_H
+#define APP_HISTOGRAM_H
 
 #include <stdint.h>
 
@@ -28,4 +28,4 @@ histogram_add(struct histogram *histogram, uint64_t value)
 /* The least value that @per_mille of the samples do not exceed; 0 if there are none. */
 uint64_t histogram_quantile(const struct histogram *histogram, unsigned int per_mille);
 
-#endif /* PERF_HISTOGRAM_H */
+#endif /* APP_HISTOGRAM_H */
