@@ -11,17 +11,20 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 #include <rte_byteorder.h>
 #include <rte_common.h>
+#include <rte_mbuf.h>
 #include <weir.h>
 
 #define BLK_MAGIC 0x57424c4bu /* "WBLK" */
 #define BLK_VERSION 1
 
-/** The most requests or replies in one message. */
-#define BLK_BATCH 32u
+/** The most requests or replies in one message, which then fits the least frame_size. */
+#define BLK_BATCH 16u
 
 struct blk_id {
 	uint8_t bytes[16];
@@ -82,6 +85,36 @@ struct blk_wire_reply {
 static_assert(sizeof(struct blk_wire_hello) == 56, "padding in the hello");
 static_assert(sizeof(struct blk_wire_welcome) == 64, "padding in the welcome");
 static_assert(sizeof(struct blk_wire_request) == 32, "padding in a request");
+
+static inline bool
+blk_op_moves_data(unsigned int op)
+{
+	return op == BLK_OP_READ || op == BLK_OP_WRITE;
+}
+
+/** Copy out a message's first @p size bytes. False if it is shorter, or is a notice. */
+static inline bool
+blk_read_head(const struct rte_mbuf *message, void *head, uint32_t size)
+{
+	const void *bytes = rte_pktmbuf_read(message, 0, size, head);
+	struct weir_notice notice;
+
+	if (bytes == NULL || weir_notice_get(message, &notice))
+		return false;
+	memmove(head, bytes, size);
+	return true;
+}
+
+/** Copy out up to BLK_BATCH entries of @p size bytes. Gives their number, or 0 if malformed. */
+static inline uint32_t
+blk_read_batch(const struct rte_mbuf *message, void *entries, uint32_t size)
+{
+	uint32_t length = rte_pktmbuf_pkt_len(message);
+
+	if (length % size != 0 || length / size > BLK_BATCH)
+		return 0;
+	return blk_read_head(message, entries, length) ? length / size : 0;
+}
 
 /* A status is an index into this, as errno values differ between systems. Only append. */
 static const int blk_status_errors[] = {
