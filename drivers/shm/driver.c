@@ -14,12 +14,12 @@ static const struct weir_option options[] = {
 	{OPTION(hugepages, DEVICE, CHOICE), .choices = "off|on", .fallback = "on",
 	 .help = "Put rings in hugepages when any are free."},
 	{OPTION(direct, DEVICE, CHOICE), .choices = "off|on", .fallback = "on",
-	 .help = "Let streams of the same user copy straight into each other's rings."},
+	 .help = "Copy once: from mappable regions, and into the rings of one user's streams."},
 };
 
 static struct weir_driver shm_driver;
 
-struct hub shm_hub = HUB_INITIALIZER(shm_hub, shm_sessions_find_faults);
+struct hub shm_hub = HUB_INITIALIZER(shm_hub, shm_sessions_on_alarm);
 
 static bool
 shm_next_event(struct weir_dev_event *event)
@@ -58,15 +58,6 @@ shm_open_dev(const void *conf, int socket_id)
 	return &dev->soft.dev;
 }
 
-/* Only a region with a mapping of its own can move into a window's file. */
-static struct weir_mr *
-shm_reg_mr(struct weir_dev *dev, void *addr, size_t length, uint32_t access)
-{
-	bool movable = (access & WEIR_ACCESS_SHARED) && shm_dev_of(dev)->conf.direct;
-
-	return soft_register(dev, addr, length, access, movable);
-}
-
 static void
 shm_close_dev(struct weir_dev *dev)
 {
@@ -81,7 +72,8 @@ static struct weir_driver shm_driver = {
 	.open = shm_open_dev,
 	.close = shm_close_dev,
 	.reg_mr = shm_reg_mr,
-	.dereg_mr = soft_dereg_mr,
+	.reg_file = shm_reg_file,
+	.dereg_mr = shm_dereg_mr,
 	.create_cq = shm_create_cq,
 	.destroy_cq = shm_destroy_cq,
 	.create_qp = shm_create_qp,

@@ -13,15 +13,16 @@
 
 #define RESPONSE_RING_SIZE SHM_RING_MIN
 
-/* A file is this page, then the response ring, then the request ring, each with its slack. */
+/* A file is this head, then the response ring, then the request ring, each with its slack. */
 struct file_head {
 	/* Apart by two cache lines, which CPUs fetch in pairs. */
 	struct {
 		uint64_t bytes __rte_aligned(128);
 	} requests_produced, requests_consumed, responses_produced, responses_consumed;
+	struct shm_leases leases __rte_aligned(128);
 };
 
-#define RESPONSES_OFFSET 4096
+#define RESPONSES_OFFSET RTE_ALIGN_CEIL(sizeof(struct file_head), 4096)
 #define REQUESTS_OFFSET (RESPONSES_OFFSET + RESPONSE_RING_SIZE + SHM_RING_SLACK)
 
 static size_t
@@ -79,6 +80,7 @@ shm_link_create(struct shm_cq *send_cq, struct shm_cq *recv_cq, struct shm_file_
 	link->responder.responses =
 		writer_make(link->own.base + RESPONSES_OFFSET, RESPONSE_RING_SIZE, info->key,
 			    &head->responses_produced.bytes);
+	link->loans.own_leases = &head->leases;
 	link->send_cq = send_cq;
 	link->recv_cq = recv_cq;
 	link->object = (struct hub_object){.references = 1, .mail.open = link_free};
@@ -119,6 +121,7 @@ shm_link_attach(struct shm_link *link, const struct shm_file_info *info, int fd)
 		    RTE_ALIGN_CEIL(file_size(info->ring_size), (size_t)status.st_blksize), false))
 		return weir_fail(errno, "cannot map the peer's shared memory: %s", strerror(errno));
 	theirs = (const struct file_head *)link->peer.base;
+	link->loans.peer_leases = &theirs->leases;
 	link->requester.requests.consumed = &theirs->requests_consumed.bytes;
 	link->responder.responses.consumed = &theirs->responses_consumed.bytes;
 	link->responder.requests = (struct shm_reader){
@@ -165,6 +168,10 @@ on_responder_detach(struct weir_mail *mail)
 void
 shm_link_destroy(struct shm_link *link)
 {
+	/* The peer may still have references, and no revocation is going to find this link. */
+	__atomic_store_n(&link->loans.own_leases->all_ended, 1, __ATOMIC_SEQ_CST);
+	rte_smp_wmb();
+	shm_give_back_all(link);
 	hub_object_get(&link->object);
 	shm_cq_post(link->send_cq, &link->requester_detach, on_requester_detach);
 	shm_cq_post(link->recv_cq, &link->responder_detach, on_responder_detach);

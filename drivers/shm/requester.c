@@ -2,7 +2,8 @@
 
 /*
  * The sending half of a QP. A send is copied into the link when it is posted, or
- * later if the ring is full, and completes once it has been copied.
+ * later if the ring is full, and completes once it has been copied. A READ, and a
+ * WRITE that refers to lent memory (loan.h), complete with their response.
  */
 
 #include "copy.h"
@@ -93,6 +94,29 @@ window_find(const struct shm_window *window, const struct weir_send_wr *wr, uint
 	return window->file.base + offset;
 }
 
+/* The file that the peer can copy these bytes of a WRITE from, or NULL. */
+static inline const struct weir_mr *
+lent_file(const struct shm_qp *qp, struct shm_link *link, const struct weir_sge *sge)
+{
+	const struct weir_mr *file = &shm_dev_of(qp->qp.dev)->files[SHM_FILE_SLOT(sge->lkey)].mr;
+
+	if (sge->length < SHM_REFERENCE_MIN || qp->lease.index == 0 ||
+	    !shm_loans_try(&link->loans, sge->lkey))
+		return NULL;
+	return shm_file_covers(file, sge->addr, sge->length) ? file : NULL;
+}
+
+static inline bool
+write_is_lent(const struct shm_qp *qp, struct shm_link *link, const struct weir_send_wr *wr)
+{
+	if (wr->flags & (WEIR_WR_INLINE | WEIR_WR_COPY))
+		return false;
+	for (uint16_t i = 0; i < wr->nb_sges; i++)
+		if (lent_file(qp, link, &wr->sges[i]) != NULL)
+			return true;
+	return false;
+}
+
 static __rte_noinline bool
 write_now(struct shm_qp *qp, struct shm_link *link, const struct weir_send_wr *wr, uint32_t length)
 {
@@ -103,7 +127,8 @@ write_now(struct shm_qp *qp, struct shm_link *link, const struct weir_send_wr *w
 	struct shm_record *record;
 
 	if (to == NULL)
-		return record_write(qp, link, wr, length, WEIR_OP_WRITE);
+		return !write_is_lent(qp, link, wr) &&
+		       record_write(qp, link, wr, length, WEIR_OP_WRITE);
 	record = shm_writer_reserve(&link->requester.requests, sizeof(range));
 	if (unlikely(record == NULL))
 		return false;
@@ -174,6 +199,45 @@ link_start_reading(struct shm_link *link)
 	TAILQ_INSERT_TAIL(&link->send_cq->readers, link, requester.link);
 }
 
+/* Whether the peer can copy the next bytes of the first deferred send by itself, and how. */
+static bool
+send_next_reference(const struct shm_qp *qp, struct shm_link *link, struct shm_reference *reference)
+{
+	const struct soft_sq *sq = &qp->requester.sq;
+	const struct soft_deferred *deferred = soft_deferred_at(sq, sq->issued);
+	const struct weir_sge *sge = deferred->sges;
+	uint32_t offset = sq->issue_offset;
+	const struct weir_mr *file;
+
+	if (soft_send_at(sq, sq->issued)->opcode != WEIR_OP_WRITE || deferred->range.length == 0)
+		return false;
+	for (; offset >= sge->length; sge++)
+		offset -= sge->length;
+	file = lent_file(qp, link, sge);
+	if (file == NULL)
+		return false;
+	*reference = (struct shm_reference){
+		.file_key = sge->lkey,
+		.length = RTE_MIN(sge->length - offset, SHM_REFERENCE_MAX),
+		.offset = RTE_PTR_DIFF(sge->addr, file->addr) + offset,
+		.lease = qp->lease,
+	};
+	return true;
+}
+
+/* Notes that the send's last record is going out, and returns that record's flags. */
+static uint8_t
+send_finish_issue(struct shm_qp *qp, struct shm_link *link, struct soft_send *send)
+{
+	uint8_t flags = qp->requester.lending ? SHM_RECORD_ACK : 0;
+
+	send->done = send->opcode != WEIR_OP_READ && !qp->requester.lending;
+	if (!send->done)
+		link_start_reading(link);
+	qp->requester.lending = false;
+	return flags;
+}
+
 /* Issues the next record of the first deferred send. Returns its size, or 0 if the ring is full. */
 static uint32_t
 send_issue_record(struct shm_qp *qp, struct shm_link *link)
@@ -181,25 +245,30 @@ send_issue_record(struct shm_qp *qp, struct shm_link *link)
 	struct soft_sq *sq = &qp->requester.sq;
 	struct soft_send *send = soft_send_at(sq, sq->issued);
 	const struct soft_deferred *deferred = soft_deferred_at(sq, sq->issued);
+	struct shm_reference reference;
+	bool lent = send_next_reference(qp, link, &reference);
 	uint32_t prefix = send->opcode == WEIR_OP_SEND ? 0 : sizeof(struct soft_range);
 	uint32_t left = soft_sq_payload(sq, sq->issued) - sq->issue_offset;
-	uint32_t run = RTE_MIN(left, SHM_PAYLOAD_MAX - prefix);
-	struct shm_record *record = shm_writer_reserve(&link->requester.requests, prefix + run);
-	struct shm_header header =
-		request_header(qp, send->opcode, send->flags, deferred->imm, prefix + run);
+	uint32_t run = lent ? reference.length : RTE_MIN(left, SHM_PAYLOAD_MAX - prefix);
+	struct shm_header header = request_header(qp, send->opcode, send->flags, deferred->imm,
+						  prefix + (lent ? shm_reference_room(run) : run));
+	struct shm_record *record = shm_writer_reserve(&link->requester.requests, header.length);
 
 	if (record == NULL)
 		return 0;
 	memcpy(record->payload, &deferred->range, prefix);
-	soft_gather(record->payload + prefix, deferred->sges, sq->issue_offset, run, shm_copy);
+	if (lent) {
+		memcpy(record->payload + prefix, &reference, sizeof(reference));
+		header.flags |= SHM_RECORD_LENT;
+		qp->requester.lending = true;
+	} else {
+		soft_gather(record->payload + prefix, deferred->sges, sq->issue_offset, run,
+			    shm_copy);
+	}
 	soft_sq_advance(sq, run);
-	if (run < left)
-		header.flags |= SHM_RECORD_MORE;
-	else
-		send->done = send->opcode != WEIR_OP_READ;
-	if (send->opcode == WEIR_OP_READ)
-		link_start_reading(link);
+	header.flags |= run < left ? SHM_RECORD_MORE : send_finish_issue(qp, link, send);
 	shm_writer_commit(&link->requester.requests, record, header);
+	link->send_cq->cq.moved_bytes |= send->opcode == WEIR_OP_WRITE && run > 0;
 	return shm_record_size(header.length);
 }
 
@@ -228,27 +297,96 @@ qp_issue(struct shm_qp *qp)
 	return bytes > 0;
 }
 
-/* Returns false if the response answers no READ, or does not fit it. */
-static bool
-response_take(struct shm_qp *qp, struct shm_header header, const uint8_t *payload)
+/* Takes no more responses, and flushes what is not done. */
+static void
+qp_give_up(struct shm_qp *qp)
+{
+	struct soft_sq *sq = &qp->requester.sq;
+	bool lost = false;
+
+	if (sq->failed)
+		return;
+	/* The peer stops at a WRITE whose lease has ended, so what follows one has not arrived. */
+	for (uint32_t index = sq->scanned; index != sq->issued; index++) {
+		struct soft_send *send = soft_send_at(sq, index);
+
+		lost |= send->opcode == WEIR_OP_WRITE && !send->done;
+		send->done &= !lost;
+	}
+	sq->failed = true;
+}
+
+/* The send that the next response must answer, or NULL. Leaves its index in "read_index". */
+static struct soft_send *
+qp_first_unanswered(struct shm_qp *qp)
 {
 	const struct soft_sq *sq = &qp->requester.sq;
 	uint32_t *index = &qp->requester.read_index;
-	uint32_t offset = qp->requester.read_offset;
-	bool more = header.flags & SHM_RECORD_MORE;
-	const struct soft_deferred *read;
 
 	if (*index - sq->scanned > sq->issued - sq->scanned)
 		*index = sq->scanned;
 	while (*index != sq->issued && soft_send_at(sq, *index)->done)
 		++*index;
-	read = soft_deferred_at(sq, *index);
-	if (*index == sq->issued || !soft_piece_fits(&read->range, offset, header.length, more))
+	return *index != sq->issued ? soft_send_at(sq, *index) : NULL;
+}
+
+/* Stores the next bytes of the first unanswered READ. Returns false if they do not fit it. */
+static bool
+read_place(struct shm_qp *qp, const uint8_t *from, uint32_t length, bool more)
+{
+	const struct soft_deferred *read =
+		soft_deferred_at(&qp->requester.sq, qp->requester.read_index);
+	uint32_t offset = qp->requester.read_offset;
+
+	if (!soft_piece_fits(&read->range, offset, length, more))
 		return false;
-	soft_scatter(read->sges, offset, payload, header.length);
-	soft_send_at(sq, *index)->done = !more;
-	qp->requester.read_offset = more ? offset + header.length : 0;
+	soft_scatter(read->sges, offset, from, length);
+	qp->requester.read_offset = more ? offset + length : 0;
+	qp->qp.conf.send_cq->moved_bytes |= length > 0;
 	return true;
+}
+
+/* The same, from the peer's memory. If its key was revoked meanwhile, the QP fails. */
+static bool
+read_fetch(struct shm_qp *qp, const uint8_t *payload, uint32_t room, bool more)
+{
+	const struct shm_loans *loans = &shm_qp_link(qp)->loans;
+	struct shm_reference reference;
+	const uint8_t *from;
+
+	if (!shm_reference_read(&reference, payload, room))
+		return false;
+	from = shm_reference_find(loans, &reference);
+	if (from != NULL && shm_lease_holds(loans, reference.lease)) {
+		if (!read_place(qp, from, reference.length, more))
+			return false;
+		if (shm_lease_holds(loans, reference.lease))
+			return true;
+	}
+	qp_give_up(qp);
+	shm_qp_fail(qp, WEIR_STATUS_REMOTE_ACCESS);
+	hub_raise_alarm(&shm_hub);
+	return true;
+}
+
+/* Returns false if the response answers no request, or does not fit it. */
+static bool
+response_take(struct shm_qp *qp, struct shm_header header, const uint8_t *payload)
+{
+	struct soft_send *send = qp_first_unanswered(qp);
+	bool more = header.flags & SHM_RECORD_MORE;
+	bool fits;
+
+	if (send == NULL || send->opcode != header.opcode)
+		return false;
+	if (send->opcode == WEIR_OP_WRITE)
+		fits = header.length == 0 && !more;
+	else if (header.flags & SHM_RECORD_LENT)
+		fits = read_fetch(qp, payload, header.length, more);
+	else
+		fits = read_place(qp, payload, header.length, more);
+	send->done = fits && !more && !qp->requester.sq.failed;
+	return fits;
 }
 
 /* It never waits for anything, so a responder that waits for room always gets it. */
@@ -310,10 +448,10 @@ shm_requester_fail(struct shm_qp *qp)
 
 	if (qp->requester.gone)
 		return;
-	/* READs that were answered before the fault still succeed. */
+	/* Requests that were answered before the fault still succeed. */
 	if (link != NULL && link->requester.reading)
 		link_take_responses(link);
-	qp->requester.sq.failed = true;
+	qp_give_up(qp);
 	qp_set_backlogged(qp, false);
 	qp_activate(qp);
 }

@@ -86,57 +86,159 @@ execute_send(struct shm_qp *qp, struct shm_header header, const uint8_t *payload
 	return qp_placed(qp, WEIR_OP_SEND, header, header.length, wc);
 }
 
-static enum outcome
-execute_write(struct shm_qp *qp, struct shm_header header, const struct soft_range *range,
-	      const uint8_t *data, struct weir_wc *wc)
+/* The peer flushes this request and all that follow it, and is going to tell us why. */
+static __rte_cold enum outcome
+qp_abandon(struct shm_qp *qp)
 {
-	bool placed = header.flags & SHM_RECORD_PLACED;
-	uint32_t length = placed ? range->length : header.length - sizeof(*range);
-	struct soft_hold to;
-	enum weir_status status = soft_place_write(&qp->responder.rq, qp->qp.dev, range, length,
-						   header.flags & SHM_RECORD_MORE, &to);
+	qp->responder.stopped = true;
+	return OUTCOME_DONE;
+}
 
+static enum outcome
+responses_are_full(const struct shm_link *link)
+{
+	return shm_writer_is_corrupt(&link->responder.responses) ? OUTCOME_MALFORMED
+								 : OUTCOME_LATER;
+}
+
+/* A piece of a WRITE. */
+struct piece {
+	const uint8_t *from; /* NULL if it went through the window. */
+	uint32_t length;
+	const struct shm_lease *lease; /* NULL unless it is in the peer's own memory. */
+};
+
+static enum outcome
+write_piece(struct shm_qp *qp, struct shm_link *link, struct shm_header header,
+	    const struct soft_range *range, struct piece piece, struct weir_wc *wc)
+{
+	struct shm_record *ack = NULL;
+	enum weir_status status;
+	struct soft_hold to;
+
+	if (header.flags & SHM_RECORD_ACK) {
+		ack = shm_writer_reserve(&link->responder.responses, 0);
+		if (ack == NULL)
+			return responses_are_full(link);
+	}
+	status = soft_place_write(&qp->responder.rq, qp->qp.dev, range, piece.length,
+				  header.flags & SHM_RECORD_MORE, &to);
 	if (status == WEIR_STATUS_PROTOCOL)
 		return OUTCOME_MALFORMED;
 	if (status != WEIR_STATUS_OK)
 		return qp_refuse(qp, status);
-	if (length > 0 && !placed)
-		shm_copy(to.addr, data, length);
+	if (piece.lease != NULL)
+		weir_copy(to.addr, piece.from, piece.length);
+	else if (piece.length > 0 && piece.from != NULL)
+		shm_copy(to.addr, piece.from, piece.length);
 	soft_release(&to);
-	return qp_placed(qp, WEIR_OP_WRITE, header, length, wc);
+	link->recv_cq->cq.moved_bytes |= piece.length > 0;
+	if (piece.lease != NULL && !shm_lease_holds(&link->loans, *piece.lease))
+		return qp_abandon(qp);
+	if (ack != NULL)
+		shm_writer_commit(
+			&link->responder.responses, ack,
+			(struct shm_header){.qpn = qp->peer_qpn, .opcode = WEIR_OP_WRITE});
+	return qp_placed(qp, WEIR_OP_WRITE, header, piece.length, wc);
+}
+
+static enum outcome
+execute_write(struct shm_qp *qp, struct shm_link *link, struct shm_header header,
+	      const struct soft_range *range, const uint8_t *data, struct weir_wc *wc)
+{
+	struct piece piece = {data, header.length - sizeof(*range), NULL};
+	struct shm_reference reference;
+
+	/* It has not completed, and waiting for room to answer it could hold up our flush. */
+	if (qp->responder.failed && (header.flags & (SHM_RECORD_LENT | SHM_RECORD_ACK)))
+		return qp_abandon(qp);
+	if (header.flags & SHM_RECORD_LENT) {
+		if (!shm_reference_read(&reference, data, piece.length))
+			return OUTCOME_MALFORMED;
+		piece = (struct piece){shm_reference_find(&link->loans, &reference),
+				       reference.length, &reference.lease};
+		if (!shm_lease_holds(&link->loans, reference.lease))
+			return qp_abandon(qp);
+		if (piece.from == NULL)
+			return OUTCOME_MALFORMED;
+	} else if (header.flags & SHM_RECORD_PLACED) {
+		piece = (struct piece){NULL, range->length, NULL};
+	}
+	return write_piece(qp, link, header, range, piece, wc);
+}
+
+/* Whether the peer can copy the held bytes by itself, and how. */
+static bool
+read_reference(const struct shm_qp *qp, struct shm_link *link, uint32_t rkey, const uint8_t *from,
+	       uint32_t length, struct shm_reference *reference)
+{
+	const struct shm_export *export = &shm_dev_of(qp->qp.dev)->exports[SHM_KEY_LEASE(rkey)];
+	uint32_t file_key;
+
+	if (length < SHM_REFERENCE_MIN)
+		return false;
+	file_key = __atomic_load_n(&export->file_key, __ATOMIC_ACQUIRE);
+	if (!shm_loans_try(&link->loans, file_key))
+		return false;
+	*reference = (struct shm_reference){
+		.file_key = file_key,
+		.length = RTE_MIN(length, SHM_REFERENCE_MAX),
+		.offset = from - export->file_base,
+		.lease = shm_lease_current(&link->loans, SHM_KEY_LEASE(rkey)),
+	};
+	return true;
+}
+
+/* Writes the next record of a READ's response, from held memory. False if the ring is full. */
+static bool
+read_answer(struct shm_qp *qp, struct shm_link *link, const struct soft_range *range,
+	    const uint8_t *from)
+{
+	uint32_t left = range->length - qp->responder.rq.offset;
+	struct shm_reference reference;
+	bool lent = read_reference(qp, link, range->rkey, from, left, &reference);
+	uint32_t run = lent ? reference.length : RTE_MIN(left, (uint32_t)SHM_PAYLOAD_MAX);
+	struct shm_header header = {
+		.qpn = qp->peer_qpn,
+		.length = lent ? shm_reference_room(run) : run,
+		.opcode = WEIR_OP_READ,
+		.flags = (lent ? SHM_RECORD_LENT : 0) | (run < left ? SHM_RECORD_MORE : 0),
+	};
+	struct shm_record *record = shm_writer_reserve(&link->responder.responses, header.length);
+
+	if (record == NULL)
+		return false;
+	if (lent)
+		memcpy(record->payload, &reference, sizeof(reference));
+	else if (run > 0)
+		memcpy(record->payload, from, run);
+	shm_writer_commit(&link->responder.responses, record, header);
+	qp->responder.rq.offset = run < left ? qp->responder.rq.offset + run : 0;
+	link->recv_cq->cq.moved_bytes |= run > 0;
+	return true;
 }
 
 /* Answers with one record, and stays at the head of the link until it has sent the last. */
 static enum outcome
 execute_read(struct shm_qp *qp, struct shm_link *link, const struct soft_range *range)
 {
-	struct shm_writer *writer = &link->responder.responses;
-	uint32_t offset = qp->responder.rq.offset;
-	struct shm_header header = {.qpn = qp->peer_qpn, .opcode = WEIR_OP_READ};
-	struct shm_record *record;
 	struct soft_hold from;
+	bool answered;
 
 	/* The peer flushes this READ, and waiting for it to make room could hold up our flush. */
 	if (qp->responder.failed) {
 		qp->responder.rq.offset = 0;
 		return OUTCOME_DONE;
 	}
-	if (offset > range->length)
+	if (qp->responder.rq.offset > range->length)
 		return OUTCOME_MALFORMED;
-	header.length = RTE_MIN(range->length - offset, (uint32_t)SHM_PAYLOAD_MAX);
-	record = shm_writer_reserve(writer, header.length);
-	if (record == NULL)
-		return shm_writer_is_corrupt(writer) ? OUTCOME_MALFORMED : OUTCOME_LATER;
-	if (!soft_hold(qp->qp.dev, range, offset, WEIR_ACCESS_REMOTE_READ, &from))
+	if (!soft_hold(qp->qp.dev, range, qp->responder.rq.offset, WEIR_ACCESS_REMOTE_READ, &from))
 		return qp_refuse(qp, WEIR_STATUS_REMOTE_ACCESS);
-	if (header.length > 0)
-		memcpy(record->payload, from.addr, header.length);
+	answered = read_answer(qp, link, range, from.addr);
 	soft_release(&from);
-	if (offset + header.length < range->length)
-		header.flags = SHM_RECORD_MORE;
-	qp->responder.rq.offset = header.flags != 0 ? offset + header.length : 0;
-	shm_writer_commit(writer, record, header);
-	return header.flags != 0 ? OUTCOME_LATER : OUTCOME_DONE;
+	if (!answered)
+		return responses_are_full(link);
+	return qp->responder.rq.offset != 0 ? OUTCOME_LATER : OUTCOME_DONE;
 }
 
 static __rte_noinline enum outcome
@@ -149,7 +251,7 @@ execute_one_sided(struct shm_qp *qp, struct shm_link *link, struct shm_header he
 		return OUTCOME_MALFORMED;
 	range = shm_read_once(struct soft_range, payload);
 	if (header.opcode == WEIR_OP_WRITE)
-		return execute_write(qp, header, &range, payload + sizeof(range), wc);
+		return execute_write(qp, link, header, &range, payload + sizeof(range), wc);
 	return execute_read(qp, link, &range);
 }
 

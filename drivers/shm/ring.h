@@ -31,6 +31,8 @@
 #define SHM_RECORD_IMM (1u << 0)
 #define SHM_RECORD_MORE (1u << 1)   /* The same request goes on in this QP's next record. */
 #define SHM_RECORD_PLACED (1u << 2) /* A whole WRITE, whose bytes went through the window. */
+#define SHM_RECORD_LENT (1u << 3)   /* A struct shm_reference stands for the bytes. */
+#define SHM_RECORD_ACK (1u << 4)    /* Ends a WRITE that had references: answer it. */
 
 /* In the host's byte order, which both ends share. */
 struct shm_header {

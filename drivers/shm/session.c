@@ -46,9 +46,8 @@ outbox_flush(struct shm_session *session)
 
 		if (sent == -EAGAIN)
 			break;
-		/* A user has only so many descriptors in flight, and a window can be done without.
-		 */
-		if (sent < 0 && (sent != -ETOOMANYREFS || first->packet.type != SHM_WINDOW))
+		/* A user has only so many descriptors in flight, and only a link needs its own. */
+		if (sent < 0 && (sent != -ETOOMANYREFS || first->packet.type == SHM_LINK))
 			shutdown(session->watch.fd, SHUT_RDWR);
 		outbox_pop(session);
 	}
@@ -138,7 +137,11 @@ shm_qp_join_session(struct shm_qp *qp, struct shm_session *session, enum shm_qp_
 void
 shm_qp_join_link(struct shm_qp *qp, struct shm_link *link, uint32_t peer_qpn)
 {
+	uint32_t lease = SHM_QP_LEASE(SHM_QP_INDEX(qp->qpn));
+
 	qp->peer_qpn = peer_qpn;
+	if (lease < SHM_LEASES_MAX)
+		qp->lease = shm_lease_current(&link->loans, lease);
 	link->nb_qps++;
 	hub_object_get(&link->object);
 	__atomic_store_n(&qp->link, link, __ATOMIC_RELEASE);
@@ -243,20 +246,28 @@ shm_disconnect(struct weir_qp *base)
 }
 
 /* A connector's link may outlive its QPs, and the acceptor must not put new ones on it. */
-void
-shm_sessions_find_faults(void)
+static void
+session_find_faults(struct shm_session *session)
 {
-	struct shm_session *session;
 	struct shm_link *link;
 	struct shm_qp *qp;
 
+	LIST_FOREACH(qp, &session->qps, in_session)
+		if (qp_has_peer(qp) && (shm_link_is_broken(qp->link) ||
+					__atomic_load_n(&qp->fault, __ATOMIC_RELAXED) != 0))
+			shm_disconnect(&qp->qp);
+	LIST_FOREACH(link, &session->links, in_session)
+		session->stale |= shm_link_is_broken(link);
+}
+
+void
+shm_sessions_on_alarm(void)
+{
+	struct shm_session *session;
+
 	LIST_FOREACH(session, &shm_sessions, link) {
-		LIST_FOREACH(qp, &session->qps, in_session)
-			if (qp_has_peer(qp) && (shm_link_is_broken(qp->link) ||
-						__atomic_load_n(&qp->fault, __ATOMIC_RELAXED) != 0))
-				shm_disconnect(&qp->qp);
-		LIST_FOREACH(link, &session->links, in_session)
-			session->stale |= shm_link_is_broken(link);
+		session_find_faults(session);
+		shm_session_lend(session);
 	}
 }
 
@@ -303,22 +314,49 @@ session_end(struct shm_session *session, int error, const char *detail)
 	}
 }
 
-static int
-session_take_packet(struct shm_session *session, const struct shm_packet *packet, size_t size,
-		    int fd)
+static void
+on_disconnect(const struct shm_session *session, const struct shm_packet *packet)
 {
-	struct shm_qp *qp;
+	struct shm_qp *qp = shm_qp_by_number(packet->to);
 
-	if (size < sizeof(*packet) || packet->magic != SHM_MAGIC ||
-	    packet->private.length > WEIR_PRIVATE_MAX)
-		return weir_fail(EPROTO, "what it wrote to the socket is not Weir's");
-	if (packet->type != SHM_DISCONNECT)
-		return session->on_packet(session, packet, fd);
-	qp = shm_qp_by_number(packet->to);
 	if (qp != NULL && qp->session == session && qp_has_peer(qp))
 		shm_qp_report_down(
 			qp, packet->code < WEIR_STATUS_COUNT ? packet->code : WEIR_STATUS_FATAL,
 			packet->code == WEIR_STATUS_OK ? "" : "so the other end reports");
+}
+
+static void
+on_loan(struct shm_session *session, const struct shm_packet *packet, int fd)
+{
+	struct shm_link *link = shm_session_link(session, packet->link);
+	uint32_t key = packet->file.key;
+
+	if (link == NULL)
+		return;
+	if (packet->type == SHM_BORROWED)
+		shm_loan_confirm(link, key);
+	else if (packet->type == SHM_RECALL)
+		shm_give_back(link, key);
+	else if (shm_borrow(link, key, packet->file.ring_size, fd))
+		shm_session_send(session,
+				 (struct shm_packet){
+					 .type = SHM_BORROWED, .link = link->id, .file.key = key},
+				 -1);
+}
+
+static int
+session_take_packet(struct shm_session *session, const struct shm_packet *packet, size_t size,
+		    int fd)
+{
+	if (size < sizeof(*packet) || packet->magic != SHM_MAGIC ||
+	    packet->private.length > WEIR_PRIVATE_MAX)
+		return weir_fail(EPROTO, "what it wrote to the socket is not Weir's");
+	if (packet->type == SHM_DISCONNECT)
+		on_disconnect(session, packet);
+	else if (packet->type >= SHM_LEND && packet->type <= SHM_RECALL)
+		on_loan(session, packet, fd);
+	else
+		return session->on_packet(session, packet, fd);
 	return 0;
 }
 
@@ -347,8 +385,10 @@ session_on_ready(struct hub_watch *watch)
 	struct shm_session *session = container_of(watch, struct shm_session, watch);
 
 	session->serving = true;
-	if (!STAILQ_EMPTY(&session->outbox))
+	if (!STAILQ_EMPTY(&session->outbox)) {
 		outbox_flush(session);
+		shm_session_lend(session);
+	}
 	for (int i = 0; i < PACKETS_PER_TURN && session_read(session); i++)
 		;
 	session->serving = false;

@@ -25,8 +25,10 @@ enum shm_packet_type {
 	SHM_LINK,	 /* Both ways, the acceptor first: link, file, and the descriptor. */
 	SHM_UNLINK,	 /* To the connector: link. */
 	SHM_DISCONNECT,	 /* Both ways: to, and an enum weir_status as the code. */
-	SHM_WINDOW, /* Before ACCEPT or READY: to, rkey, file (address, length), and the descriptor.
-		     */
+	SHM_WINDOW,	 /* Before ACCEPT or READY: to, rkey, file (address, length), descriptor. */
+	SHM_LEND,	 /* Both ways: link, file (key, length), and the descriptor. */
+	SHM_BORROWED,	 /* Answers LEND, unless the file is declined: link, file (key). */
+	SHM_RECALL,	 /* Follows LEND: link, file (key). */
 };
 
 enum shm_refusal { SHM_REFUSE_CLOSED, SHM_REFUSE_BUSY, SHM_REFUSE_VERSION, SHM_REFUSE_FAILED };
@@ -126,7 +128,12 @@ void shm_qp_report_rejected(struct shm_qp *qp, const struct weir_private *privat
 void shm_qp_report_down(struct shm_qp *qp, enum weir_status status, const char *detail);
 
 void shm_disconnect(struct weir_qp *qp);
-void shm_sessions_find_faults(void);
+void shm_sessions_on_alarm(void);
+
+/* lender.c */
+
+/* Offers the files that its links want lent, while the socket takes them. */
+void shm_session_lend(struct shm_session *session);
 
 /* window.c. Both are for a QP that is not yet established. */
 

@@ -17,6 +17,7 @@
 #include "common/events.h"
 #include "common/requester.h"
 #include "common/responder.h"
+#include "loan.h"
 #include "mem/file.h"
 #include "ring.h"
 
@@ -37,6 +38,9 @@ struct shm_conf {
 struct shm_dev {
 	struct soft_dev soft;
 	struct shm_conf conf;
+	uint32_t file_serial;
+	struct shm_file files[SHM_FILES_MAX];
+	struct shm_export exports[SOFT_KEYS_MAX];
 };
 
 struct shm_cq {
@@ -45,7 +49,7 @@ struct shm_cq {
 	TAILQ_HEAD(, shm_link) responders;
 	TAILQ_HEAD(, shm_qp) senders;	/* With something to issue or to complete. */
 	TAILQ_HEAD(, shm_qp) flushers;	/* Failed, with receives to flush. */
-	TAILQ_HEAD(, shm_link) readers; /* That have carried a READ. */
+	TAILQ_HEAD(, shm_link) readers; /* That have carried a request with a response. */
 	struct shm_qp **qps;		/* By index. Written by control operations. */
 	uint32_t turns;
 	unsigned int nb_senders;
@@ -83,6 +87,7 @@ struct shm_link {
 	struct weir_mail attach;
 	struct weir_mail requester_detach;
 	struct weir_mail responder_detach;
+	struct shm_loans loans;
 
 	/* The session's. */
 	LIST_ENTRY(shm_link) in_session;
@@ -99,11 +104,14 @@ struct shm_qp {
 	uint32_t qpn;
 	uint32_t peer_qpn;
 	uint8_t fault; /* The first enum weir_status that failed it; FLUSHED for a disconnect. */
+	struct shm_lease
+		lease; /* Of its WRITEs' sources, until it fails. Index 0 if it has none. */
 
 	struct {
 		struct soft_sq sq;
-		uint32_t read_index; /* No READ before this one still waits for data. */
+		uint32_t read_index; /* No send before this one still waits for a response. */
 		uint32_t read_offset;
+		bool lending; /* The send that is being issued has had a reference. */
 		bool active;
 		bool backlogged;
 		bool gone;
@@ -152,6 +160,20 @@ static inline struct shm_dev *
 shm_dev_of(struct weir_dev *dev)
 {
 	return container_of(dev, struct shm_dev, soft.dev);
+}
+
+static inline struct shm_dev *
+shm_link_dev(const struct shm_link *link)
+{
+	return shm_dev_of(link->send_cq->cq.dev);
+}
+
+static inline bool
+shm_file_covers(const struct weir_mr *file, const void *addr, size_t length)
+{
+	size_t offset = (uintptr_t)addr - (uintptr_t)file->addr;
+
+	return offset <= file->length && length <= file->length - offset;
 }
 
 static inline struct shm_link *
@@ -226,9 +248,26 @@ void shm_link_destroy(struct shm_link *link);
 /* From a data operation: all its QPs are going to fail. */
 void shm_link_break(struct shm_link *link);
 
+/* lender.c */
+
+struct weir_mr *shm_reg_mr(struct weir_dev *dev, void *addr, size_t length, uint32_t access);
+struct weir_mr *shm_reg_file(struct weir_dev *dev, void *addr, size_t length, int fd);
+void shm_dereg_mr(struct weir_mr *mr);
+
+/* The peer says that it has mapped the file. */
+void shm_loan_confirm(struct shm_link *link, uint32_t file_key);
+
+/* borrower.c */
+
+/* Returns whether the peer's file is sound, within the limits, and now mapped. */
+bool shm_borrow(struct shm_link *link, uint32_t file_key, uint64_t length, int fd);
+void shm_give_back(struct shm_link *link, uint32_t file_key);
+void shm_give_back_all(struct shm_link *link);
+
 /* driver.c */
 
-/* Its alarm has the sessions look for QPs and links that failed on the data path. */
+/* Its alarm has the sessions look for QPs and links that failed on the data path, and for files to
+ * lend. */
 extern struct hub shm_hub;
 
 #endif /* WEIR_SHM_H */
