@@ -160,6 +160,8 @@ target_filled(struct tcp_qp *qp, const struct target *target, uint32_t length)
 {
 	soft_release(&target->hold);
 	qp->reader.left -= length;
+	if (qp->reader.frame.type != TCP_SEND && length > 0 && target->hold.addr != NULL)
+		qp->qp.conf.recv_cq->moved_bytes = true;
 	if (qp->reader.frame.type <= TCP_WRITE)
 		qp->responder.rq.offset += length;
 	else if (qp->reader.frame.type == TCP_RESPONSE)

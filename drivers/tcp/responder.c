@@ -58,6 +58,8 @@ debt_pay(struct tcp_qp *qp)
 		   (struct weir_sge){.addr = from.addr, .length = range->length - debts->offset});
 	taken = tcp_writer_send(qp, &batch);
 	soft_release(&from);
+	if (taken > 0 && range->length > 0)
+		qp->qp.conf.recv_cq->moved_bytes = true;
 	for (unsigned int i = 0; i < taken; i++)
 		debts->offset += batch.frames[i].payload;
 	if (taken == 0 || debts->offset < range->length)

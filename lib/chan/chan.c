@@ -60,6 +60,7 @@ chan_init(struct weir_conn *conn)
 	conn->stage = &chan->rx.stage;
 	conn->tx_stage = &chan->tx.stage;
 	chan->tx.own_source = conn->source;
+	chan_transfers_init(&chan->tx.transfers, &conn->source);
 	chan->rx.news = credit_news_start();
 	chan->shared.news = chan->rx.news.word;
 	if (!conn->is_connector)
@@ -111,6 +112,8 @@ chan_equip(struct weir_conn *conn, uint32_t send_depth, uint32_t recv_depth)
 				 "a channel needs %u and %u",
 				 send_depth, recv_depth, SENDQ_CONTROL_SLOTS + 1,
 				 WEIR_WINDOW_MIN + CREDIT_CONTROL_RESERVE);
+	if (chan_notices_init() < 0)
+		return -rte_errno;
 	chan_free(conn); /* An earlier attempt's. */
 	has_tx = chan_tx_alloc(&chan->tx, send_depth);
 	if (!chan_rx_alloc(&chan->rx, recv_depth) || !has_tx)
@@ -140,13 +143,21 @@ chan_drain(struct weir_conn *conn, bool overdue)
 	return true;
 }
 
+static void
+chan_unequip(struct weir_conn *conn)
+{
+	weir_exports_end(&chan_of_conn(conn)->exports);
+}
+
 static bool
 chan_detach(struct weir_conn *conn)
 {
 	struct weir_chan *chan = chan_of_conn(conn);
 
-	if (chan->tx_started && !chan->tx_told_to_detach)
+	if (chan->tx_started && !chan->tx_told_to_detach) {
+		chan->end_status = conn->status;
 		weir_stage_signal(&chan->rx.stage, &chan->tx.stage, CHAN_TX_DETACH);
+	}
 	chan->tx_told_to_detach = true;
 	return !chan->tx_started || chan->tx_detached;
 }
@@ -179,6 +190,7 @@ static const struct conn_ops chan_ops = {
 	.noun = "channel",
 	.scope = WEIR_SCOPE_CHANNEL,
 	.splits = true,
+	.key_error = EKEYREJECTED,
 	.size = sizeof(struct weir_chan),
 	.offset = offsetof(struct weir_chan, conn),
 	.screen = chan_screen,
@@ -190,6 +202,7 @@ static const struct conn_ops chan_ops = {
 	.established = chan_on_established,
 	.stop = chan_stop,
 	.drain = chan_drain,
+	.unequip = chan_unequip,
 	.detach = chan_detach,
 	.rewind = chan_rewind,
 	.finish = chan_finish,

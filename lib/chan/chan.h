@@ -58,6 +58,8 @@ struct weir_chan {
 	bool tx_detached;
 	bool announcing;
 	uint32_t admitted_frames;
+	int end_status; /* The cause as it stood at CHAN_TX_DETACH. */
+	struct weir_export_list exports;
 
 	struct weir_conn conn;
 };

@@ -7,6 +7,9 @@
 #include "base/clock.h"
 #include "chan/chan.h"
 
+/* A device lowers this to what it has, and holds further READs back by itself. */
+#define READ_DEPTH 16
+
 enum wire_code
 chan_screen(const struct weir_private *request, const char **why)
 {
@@ -51,6 +54,7 @@ chan_prepare(struct weir_conn *conn)
 
 	chan_rx_start(&chan->rx);
 	chan_write_hello(chan);
+	conn->param.read_depth = READ_DEPTH;
 	conn->param.private = wire_private_encode(conn_request_code(conn),
 						  conn->is_connector ? conn->conf.greeting : "");
 }

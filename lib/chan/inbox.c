@@ -186,6 +186,17 @@ take_packed(struct chan_rx *rx, struct rte_mbuf *frame, uint32_t length)
 	return NULL;
 }
 
+static const char *
+take_notice(struct chan_rx *rx, struct rte_mbuf *frame, uint32_t length)
+{
+	if (!chan_notice_mark(frame, length))
+		return "a malformed notice";
+	weir_count(rx->held, 1);
+	weir_count(rx->counters.rx_notices, 1);
+	chan_rx_deliver(rx, (struct rx_entry){.mbuf = frame, .credits = 1});
+	return NULL;
+}
+
 const char *
 chan_rx_take_message(struct chan_rx *rx, enum wire_type type, struct rte_mbuf *frame,
 		     uint32_t length)
@@ -199,6 +210,8 @@ chan_rx_take_message(struct chan_rx *rx, enum wire_type type, struct rte_mbuf *f
 		return take_first(rx, frame, length);
 	case WIRE_PACKED:
 		return take_packed(rx, frame, length);
+	case WIRE_NOTICE:
+		return take_notice(rx, frame, length);
 	case WIRE_WHOLE:
 		return "a message that is too long";
 	default:

@@ -33,12 +33,16 @@ slots_free(struct chan_tx *tx, uint16_t first, uint16_t count)
 	weir_count(tx->counters.tx_slots_freed, count);
 }
 
+/* After a failure the device may hold a transfer's bytes until its QP is gone. */
 static void
 slots_complete(struct chan_tx *tx, uint16_t position)
 {
 	uint16_t first = tx->sendq.completed;
+	uint16_t count = sendq_complete(&tx->sendq, position);
 
-	slots_free(tx, first, sendq_complete(&tx->sendq, position));
+	slots_free(tx, first, count);
+	if (chan_transfers_are_unfinished(&tx->transfers) && !tx->sendq_failed)
+		chan_transfers_complete(tx, first, count);
 }
 
 void
@@ -47,9 +51,11 @@ chan_tx_complete(struct weir_stage *stage, const struct weir_wc *wcs, uint16_t c
 	struct chan_tx *tx = container_of(stage, struct chan_tx, stage);
 
 	for (const struct weir_wc *wc = wcs; wc < wcs + count; wc++) {
-		slots_complete(tx, (uint16_t)wc->id);
-		if (unlikely(wc->status != WEIR_STATUS_OK))
+		if (unlikely(wc->status != WEIR_STATUS_OK)) {
+			tx->sendq_failed = true;
 			chan_tx_done(tx, (struct chan_tx_failure){.status = wc->status});
+		}
+		slots_complete(tx, (uint16_t)wc->id);
 	}
 	weir_count(tx->counters.tx_completions, count);
 	if (tx->phase != TX_OPEN || chan_tx_has_work(tx, chan_news(chan_of_tx(tx))))
@@ -59,6 +65,7 @@ chan_tx_complete(struct weir_stage *stage, const struct weir_wc *wcs, uint16_t c
 void
 chan_tx_free_slots(struct chan_tx *tx)
 {
+	tx->sendq_failed = true;
 	slots_complete(tx, tx->sendq.posted);
 	chan_tx_cover_tail(tx);
 }

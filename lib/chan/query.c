@@ -56,7 +56,7 @@ tx_measure(const struct weir_chan *chan, uint64_t now, struct weir_tx_view *view
 	if (!chan->rx.open)
 		return;
 	credit_sent(&sent, news, view->tx_frames, view->tx_control_frames);
-	posted = view->tx_frames + view->tx_control_frames + view->tx_retires;
+	posted = view->tx_frames + view->tx_control_frames + view->tx_retires + view->tx_segments;
 	view->tx_credit =
 		weir_within((int16_t)credit_data_room(&sent, news), chan->peer_hello.window_max);
 	view->tx_control_in_flight =
@@ -65,6 +65,9 @@ tx_measure(const struct weir_chan *chan, uint64_t now, struct weir_tx_view *view
 	view->tx_sendq_used =
 		weir_within((int64_t)(posted - view->tx_slots_freed), tx->sendq.depth);
 	view->tx_queued = weir_count_read(tx->queued);
+	view->tx_transfers = weir_within((int32_t)(weir_count_read(tx->transfers.accepted) -
+						   weir_count_read(tx->transfers.reported)),
+					 chan->conn.conf.transfer_queue);
 	view->tx_memory = weir_count_read(tx->queued_bytes) + weir_count_read(tx->slot_bytes);
 }
 

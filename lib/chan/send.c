@@ -10,9 +10,6 @@
 
 #define BATCH_MAX 32
 
-/* The frames that spend this many last credits ask for a larger window. */
-#define WANTS_MORE_CREDITS 2
-
 /* The queue takes no further message once it holds this much. */
 #define QUEUE_BYTES_MAX (256 << 10)
 
@@ -141,9 +138,7 @@ tx_note_posted(struct chan_tx *tx, union credit_news news, uint16_t frames, bool
 	weir_count(tx->counters.tx_frames, frames);
 	weir_count(tx->counters.tx_doorbells, 1);
 	tx->stage.poller->pace.moved_data = true;
-	if (tx->credit.advertised != news.limit)
-		weir_count(tx->counters.tx_grants_piggybacked, 1);
-	credit_sent(&tx->credit, news, frames, 0);
+	chan_tx_spend_credit(tx, news, frames);
 	sendq_post(&tx->sendq, frames, signalled);
 	if (signalled)
 		chan_tx_cover_tail(tx);
@@ -208,9 +203,8 @@ tx_send_batch(struct chan_tx *tx, struct batch *batch, struct rte_mbuf **message
 		return false;
 	}
 	do
-		built = batch_add(
-			tx, batch, messages + batch->messages, count - batch->messages,
-			word | (credit - batch->count <= WANTS_MORE_CREDITS ? WIRE_WANTS_MORE : 0));
+		built = batch_add(tx, batch, messages + batch->messages, count - batch->messages,
+				  word | wire_word_demand(credit - batch->count));
 	while (built && batch->messages < count && batch->count < room);
 	return batch->count > 0 &&
 	       batch_post(tx, batch, messages, news,
@@ -253,7 +247,7 @@ tx_send_lone(struct chan_tx *tx, struct rte_mbuf *message)
 	};
 
 	if (sge.length - 1 >= tx->lone_max || !frame_is_one_segment(message) || tx->queued != 0 ||
-	    credit_data_room(&tx->credit, news) <= WANTS_MORE_CREDITS ||
+	    credit_data_room(&tx->credit, news) <= WIRE_WANTS_MORE_CREDITS ||
 	    sendq_data_room(&tx->sendq) == 0)
 		return false;
 	if (unlikely(tx->qp->post_send(tx->qp, &wr, 1) == 0)) {
@@ -287,11 +281,12 @@ message_refuse(const struct chan_tx *tx, const struct rte_mbuf *message)
 		weir_fail(EINVAL, "an mbuf chain disagrees with its pkt_len or nb_segs");
 }
 
-/* The stage is stalled for as long as any message waits in its queue. */
-static void
-tx_note_stall(struct chan_tx *tx)
+void
+chan_tx_note_stall(struct chan_tx *tx)
 {
-	weir_stall_set(&tx->stall, tx->queued > 0 ? tx->obstacle : WEIR_STALL_NONE);
+	bool waits = tx->queued > 0 || chan_transfers_wait(&tx->transfers);
+
+	weir_stall_set(&tx->stall, waits ? tx->obstacle : WEIR_STALL_NONE);
 }
 
 /*
@@ -322,21 +317,21 @@ tx_enqueue(struct chan_tx *tx, struct rte_mbuf **messages, uint16_t count)
 		weir_count(tx->queued, 1);
 		weir_count(tx->queued_bytes, messages[taken]->pkt_len);
 	}
-	tx_note_stall(tx);
+	chan_tx_note_stall(tx);
 	return taken;
 }
 
-void
-chan_tx_send_queued(struct chan_tx *tx)
+bool
+chan_tx_send_queued(struct chan_tx *tx, uint16_t count)
 {
 	uint64_t bytes_before = tx->counters.tx_bytes - tx->cursor.sent;
-	uint16_t sent = tx_send(tx, tx->queue + tx->queue_start, tx->queued);
+	uint16_t sent = tx_send(tx, tx->queue + tx->queue_start, count);
 
 	/* The messages are freed by now, so their lengths come from the count. */
 	weir_count(tx->queued_bytes, bytes_before - (tx->counters.tx_bytes - tx->cursor.sent));
 	weir_count(tx->queued, -sent);
 	tx->queue_start += sent;
-	tx_note_stall(tx);
+	return sent == count;
 }
 
 void
@@ -348,14 +343,13 @@ chan_tx_drop_queued(struct chan_tx *tx)
 	weir_publish(tx->queued_bytes, 0);
 }
 
-static __rte_cold uint16_t
-tx_refuse(struct weir_chan *chan)
+int
+chan_tx_refuse(struct chan_tx *tx)
 {
-	if ((chan->tx.duties & TX_DUTY_CLOSE) || chan->tx.done || chan_is_ending(chan))
-		weir_fail(EPIPE, "the channel is closing or closed");
-	else
-		rte_errno = EAGAIN;
-	return 0;
+	if ((tx->duties & TX_DUTY_CLOSE) || tx->done || chan_is_ending(chan_of_tx(tx)))
+		return weir_fail(EPIPE, "the channel is closing or closed");
+	rte_errno = EAGAIN;
+	return -EAGAIN;
 }
 
 static __rte_noinline uint16_t
@@ -374,9 +368,11 @@ weir_tx_burst(struct weir_chan *chan, struct rte_mbuf **mbufs, uint16_t count)
 
 	if (weir_check_unforked() < 0)
 		return 0;
-	if (unlikely(chan_is_ending(chan)))
-		return tx_refuse(chan);
-	if (count == 1 && tx->accepting && tx_send_lone(tx, mbufs[0]))
-		return 1;
-	return likely(tx->accepting) ? tx_burst(tx, mbufs, count) : tx_refuse(chan);
+	if (unlikely(chan_is_ending(chan) || !tx->accepting)) {
+		chan_tx_refuse(tx);
+		return 0;
+	}
+	if (unlikely(tx->duties & TX_DUTY_TRANSFERS))
+		return tx_enqueue(tx, mbufs, count);
+	return count == 1 && tx_send_lone(tx, mbufs[0]) ? 1 : tx_burst(tx, mbufs, count);
 }

@@ -12,6 +12,7 @@
 #define PING_CHECKS 8
 
 #define CONTROL_DUTIES (TX_DUTY_PING | TX_DUTY_REPORT)
+#define ROOM_DUTIES (TX_DUTY_WRITABLE | TX_DUTY_TRANSFER_ROOM)
 
 bool
 chan_tx_alloc(struct chan_tx *tx, uint32_t depth)
@@ -24,7 +25,7 @@ chan_tx_alloc(struct chan_tx *tx, uint32_t depth)
 	tx->slots = calloc(size, sizeof(*tx->slots));
 	tx->queue_size = conf->tx_queue;
 	tx->queue = calloc(2 * conf->tx_queue, sizeof(struct rte_mbuf *));
-	return tx->slots != NULL && tx->queue != NULL;
+	return chan_transfers_alloc(tx) && tx->slots != NULL && tx->queue != NULL;
 }
 
 void
@@ -32,6 +33,7 @@ chan_tx_free(struct chan_tx *tx)
 {
 	free(tx->slots);
 	free(tx->queue);
+	chan_transfers_free(&tx->transfers);
 }
 
 static void
@@ -129,6 +131,13 @@ tx_on_drain_timeout(struct weir_timer *timer)
 
 /* Frames of Weir's own */
 
+/* Whether all that the application handed over is posted, and needs nothing more of the peer. */
+static bool
+tx_is_caught_up(const struct chan_tx *tx)
+{
+	return tx->queued == 0 && !(tx->duties & TX_DUTY_TRANSFERS);
+}
+
 static bool
 tx_post_bytes(struct chan_tx *tx, const void *bytes, uint32_t length, uint32_t word)
 {
@@ -159,7 +168,7 @@ tx_send_hello(struct chan_tx *tx, union credit_news news)
 static void
 tx_shrink_peer(struct chan_tx *tx, union credit_news news)
 {
-	bool still_idle = tx_useful_frames(tx) == tx->frames_at_idle && tx->queued == 0 &&
+	bool still_idle = tx_useful_frames(tx) == tx->frames_at_idle && tx_is_caught_up(tx) &&
 			  !(tx->duties & TX_DUTY_CLOSE);
 
 	while (still_idle &&
@@ -178,7 +187,7 @@ tx_shrink_peer(struct chan_tx *tx, union credit_news news)
 static void
 tx_send_control(struct chan_tx *tx, union credit_news news)
 {
-	bool closes = (tx->duties & TX_DUTY_CLOSE) && tx->queued == 0 && !tx->close_sent;
+	bool closes = (tx->duties & TX_DUTY_CLOSE) && tx_is_caught_up(tx) && !tx->close_sent;
 	struct weir_send_wr wr;
 	struct frame frame;
 
@@ -258,6 +267,8 @@ tx_start(struct chan_tx *tx)
 	tx->max_inline = RTE_MIN((uint64_t)tx->qp->conf.max_inline, chan->conn.conf.inline_max);
 	tx->max_sges = RTE_MIN(tx->qp->conf.max_sges, (uint32_t)CHAN_SGES_MAX);
 	tx->bounce_size = chan->conn.poller->conf.frame_size;
+	tx->segment_size = chan->conn.conf.segment_size;
+	tx->transfer_window = chan->conn.conf.transfer_window;
 	tx->duties |= TX_DUTY_HELLO;
 	tx->phase = TX_STARTED;
 }
@@ -309,22 +320,29 @@ tx_drain(struct chan_tx *tx)
 	tx_tell_rx(tx, CHAN_RX_DRAINED);
 }
 
+/* A close that was acknowledged vouches for the transfers before it, even if they flushed. */
 static void
 tx_begin_detach(struct chan_tx *tx)
 {
 	tx_note_close_ack(tx, chan_news(chan_of_tx(tx)));
 	chan_tx_free_slots(tx);
 	chan_tx_drop_queued(tx);
+	chan_transfers_end(tx, tx->close_acked ? 0 : chan_of_tx(tx)->end_status);
 	tx->phase = TX_DETACHING;
-	if (tx->announced && tx->stage.poller != chan_of_tx(tx)->conn.poller)
-		tx_raise(tx, WEIR_EVENT_TX_ENDED);
 }
 
 /* Waits for the turn after the application was told, so that it has forgotten the handle. */
 static void
 tx_detach(struct chan_tx *tx)
 {
-	if (tx->own_source.pending != 0) {
+	bool transfers_reported = tx->transfers.source.pending == 0;
+
+	if (transfers_reported && tx->announced &&
+	    tx->stage.poller != chan_of_tx(tx)->conn.poller) {
+		tx->announced = false;
+		tx_raise(tx, WEIR_EVENT_TX_ENDED);
+	}
+	if (!transfers_reported || tx->own_source.pending != 0) {
 		weir_stage_schedule(&tx->stage);
 		return;
 	}
@@ -363,14 +381,32 @@ tx_take_signals(struct chan_tx *tx)
 		tx_begin_detach(tx);
 }
 
+static void
+tx_offer_room(struct chan_tx *tx)
+{
+	uint16_t met = chan_tx_has_room(tx) ? TX_DUTY_WRITABLE : 0;
+
+	if (chan_transfers_have_room(tx, tx->transfers.slices_wanted))
+		met |= TX_DUTY_TRANSFER_ROOM;
+	if (!(tx->duties & met))
+		return;
+	tx->duties &= ~met;
+	tx->announced = true;
+	tx_raise(tx, WEIR_EVENT_WRITABLE);
+}
+
 /* Data goes first, because it carries the same counts and may make a control frame needless. */
 static void
 tx_run(struct chan_tx *tx)
 {
 	union credit_news news;
 
-	if (tx->queued > 0)
-		chan_tx_send_queued(tx);
+	if (tx->duties & TX_DUTY_TRANSFERS) {
+		chan_transfers_send(tx);
+	} else if (tx->queued > 0) {
+		chan_tx_send_queued(tx, tx->queued);
+		chan_tx_note_stall(tx);
+	}
 	news = chan_news(chan_of_tx(tx));
 	tx_note_close_ack(tx, news);
 	if (tx->duties & TX_DUTY_SHRINK)
@@ -380,13 +416,10 @@ tx_run(struct chan_tx *tx)
 	tx_send_control(tx, news);
 	if ((tx->duties & TX_DUTY_RETIRE) && chan_tx_retire(tx))
 		tx->duties &= ~TX_DUTY_RETIRE;
-	if (tx->duties & TX_DUTY_CLOSE) {
+	if (tx->duties & TX_DUTY_CLOSE)
 		tx_finish_close(tx);
-	} else if ((tx->duties & TX_DUTY_WRITABLE) && tx->may_announce && chan_tx_has_room(tx)) {
-		tx->duties &= ~TX_DUTY_WRITABLE;
-		tx->announced = true;
-		tx_raise(tx, WEIR_EVENT_WRITABLE);
-	}
+	else if ((tx->duties & ROOM_DUTIES) && tx->may_announce)
+		tx_offer_room(tx);
 }
 
 void

@@ -5,6 +5,7 @@
 
 /* The TX stage: the send queue, its completions, and every outgoing frame. */
 
+#include "chan/transfer.h"
 #include "chan/wire.h"
 #include "credit/sendq.h"
 #include "poller/poller.h"
@@ -36,6 +37,8 @@ enum {
 	TX_DUTY_SHRINK = 1 << 4,
 	TX_DUTY_RETIRE = 1 << 5,
 	TX_DUTY_WRITABLE = 1 << 6,
+	TX_DUTY_TRANSFERS = 1 << 7, /* One is unposted, or reads: new messages queue behind it. */
+	TX_DUTY_TRANSFER_ROOM = 1 << 8, /* WRITABLE, for a transfer that was refused. */
 };
 
 /* Read by the RX stage after CHAN_RX_TX_DONE: an error with its reason, or else a status. */
@@ -58,6 +61,7 @@ struct chan_tx {
 	uint16_t duties;
 	bool accepting;
 	bool use_imm;
+	bool sendq_failed;
 
 	uint16_t slot_mask;
 	struct tx_slot *slots;
@@ -77,6 +81,10 @@ struct chan_tx {
 	struct weir_tx_counters counters;
 	enum weir_stall_cause obstacle; /* What the latest attempt to send ran into. */
 	struct weir_stall stall;
+
+	uint32_t segment_size;
+	uint32_t transfer_window;
+	struct chan_transfers transfers;
 
 	enum tx_phase phase;
 	bool done; /* CHAN_RX_TX_DONE was sent. */
@@ -113,6 +121,15 @@ chan_tx_slot_bytes(const struct chan_tx *tx, const struct tx_slot *slot)
 	       (slot->bounce != NULL ? tx->bounce_size : 0);
 }
 
+/* Data frames with "news" in their credit words were posted. */
+static inline void
+chan_tx_spend_credit(struct chan_tx *tx, union credit_news news, uint16_t frames)
+{
+	if (tx->credit.advertised != news.limit)
+		weir_count(tx->counters.tx_grants_piggybacked, 1);
+	credit_sent(&tx->credit, news, frames, 0);
+}
+
 /* tx.c: the stage's turn, its control frames, its timers and its end. */
 
 bool chan_tx_alloc(struct chan_tx *tx, uint32_t depth);
@@ -124,7 +141,15 @@ void chan_tx_done(struct chan_tx *tx, struct chan_tx_failure why);
 
 /* send.c: messages, from the application to the send queue. */
 
-void chan_tx_send_queued(struct chan_tx *tx);
+/* Returns whether the first "count" of the queue all went. */
+bool chan_tx_send_queued(struct chan_tx *tx, uint16_t count);
+
+/* The stage is stalled for as long as any message or transfer waits to be posted. */
+void chan_tx_note_stall(struct chan_tx *tx);
+
+/* For a call on a channel that is not accepting. Sets rte_errno, and returns its negative. */
+__rte_cold int chan_tx_refuse(struct chan_tx *tx);
+
 bool chan_tx_has_room(const struct chan_tx *tx);
 void chan_tx_drop_queued(struct chan_tx *tx);
 

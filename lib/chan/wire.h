@@ -29,12 +29,18 @@
 #define WIRE_TYPE_SHIFT 24
 #define WIRE_WANTS_MORE (1u << 28) /* The sender is at the end of its credit. */
 
+/* The frames that spend this many last credits ask for a larger window. */
+#define WIRE_WANTS_MORE_CREDITS 2
+
+#define WIRE_NOTICE_SIZE 16
+
 enum wire_type {
 	WIRE_WHOLE,  /* One message. */
 	WIRE_PACKED, /* A 16-bit count, that many 16-bit lengths, then the messages. */
 	WIRE_FIRST,  /* A first fragment, then the message's 32-bit length. */
 	WIRE_NEXT,   /* A later fragment. All but the last are full. */
 	WIRE_EMPTY,  /* Spends a credit that is not to be replaced. */
+	WIRE_NOTICE, /* Of a one-sided transfer. */
 
 	/* Control frames. One of an unknown type counts as an update. */
 	WIRE_CONTROL = 8,
@@ -54,6 +60,13 @@ static inline uint32_t
 wire_word_typed(uint32_t word, enum wire_type type)
 {
 	return word | (uint32_t)type << WIRE_TYPE_SHIFT;
+}
+
+/* The flag for a data frame that spends one of this many credits. */
+static inline uint32_t
+wire_word_demand(uint16_t credit)
+{
+	return credit <= WIRE_WANTS_MORE_CREDITS ? WIRE_WANTS_MORE : 0;
 }
 
 static inline enum wire_type

@@ -65,17 +65,29 @@ conn_on_grace_over(struct weir_timer *timer)
 	weir_stage_schedule(container_of(timer, struct weir_conn, grace)->stage);
 }
 
+static int
+status_error(const struct weir_conn *conn, enum weir_status status)
+{
+	switch (status) {
+	case WEIR_STATUS_RNR:
+	case WEIR_STATUS_LENGTH:
+	case WEIR_STATUS_PROTOCOL:
+		return EPROTO;
+	case WEIR_STATUS_REMOTE_ACCESS:
+		return conn->ops->key_error;
+	case WEIR_STATUS_LOCAL_ACCESS:
+	case WEIR_STATUS_FATAL:
+		return EIO;
+	case WEIR_STATUS_PORT_DOWN:
+		return ENETDOWN;
+	default:
+		return ECONNRESET;
+	}
+}
+
 void
 conn_fail_on_status(struct weir_conn *conn, enum weir_status status, const char *detail)
 {
-	static const int errors[WEIR_STATUS_COUNT] = {
-		[WEIR_STATUS_OK] = ECONNRESET,	      [WEIR_STATUS_FLUSHED] = ECONNRESET,
-		[WEIR_STATUS_RNR] = EPROTO,	      [WEIR_STATUS_LENGTH] = EPROTO,
-		[WEIR_STATUS_LOCAL_ACCESS] = EIO,     [WEIR_STATUS_REMOTE_ACCESS] = EPROTO,
-		[WEIR_STATUS_PEER_LOST] = ECONNRESET, [WEIR_STATUS_LARGE_LOST] = ECONNRESET,
-		[WEIR_STATUS_PORT_DOWN] = ENETDOWN,   [WEIR_STATUS_BROKEN] = ECONNRESET,
-		[WEIR_STATUS_PROTOCOL] = EPROTO,      [WEIR_STATUS_FATAL] = EIO,
-	};
 	bool vague = status == WEIR_STATUS_OK || status == WEIR_STATUS_FLUSHED;
 
 	/* A connect ends in an event, which tells more than a flush that overtakes it. */
@@ -91,7 +103,8 @@ conn_fail_on_status(struct weir_conn *conn, enum weir_status status, const char 
 	}
 	if (status == WEIR_STATUS_RNR)
 		weir_publish(conn->rnr, true);
-	conn_set_cause(conn, vague ? CONN_CAUSE_VAGUE : CONN_CAUSE_KNOWN, errors[status], "%s%s%s",
+	conn_set_cause(conn, vague ? CONN_CAUSE_VAGUE : CONN_CAUSE_KNOWN,
+		       status_error(conn, status), "%s%s%s",
 		       vague ? "the peer ended the connection without a clean close"
 			     : weir_status_text(status),
 		       detail[0] != '\0' ? ": " : "", detail);

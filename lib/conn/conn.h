@@ -48,6 +48,7 @@ struct conn_ops {
 	const char *noun;
 	unsigned int scope; /* Of its own options. */
 	bool splits;	    /* Its TX stage runs on the second poller of a pair. */
+	int key_error;	    /* What it ends with when a device refuses a key. */
 	size_t size;	    /* Of the handle, and where in it the connection is. */
 	size_t offset;
 

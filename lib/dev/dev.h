@@ -145,6 +145,7 @@ struct weir_dev {
 #define WEIR_ACCESS_REMOTE_READ (1u << 2)
 #define WEIR_ACCESS_ON_DEMAND (1u << 3) /* Pins nothing; NULL and SIZE_MAX cover all memory. */
 #define WEIR_ACCESS_SHARED (1u << 4)	/* With no address: it may be a connection's "shared". */
+#define WEIR_ACCESS_READ_SINK (1u << 5) /* Our own READs put their bytes here. */
 
 struct weir_mr {
 	struct weir_dev *dev;

@@ -24,12 +24,7 @@ source_report(struct weir_source *source, struct weir_event *events, uint16_t ma
 		source->pending &= ~WEIR_EVENT_BIT(type);
 		source->writable_first = type == WEIR_EVENT_READABLE &&
 					 weir_source_is_pending(source, WEIR_EVENT_WRITABLE);
-		*event = (struct weir_event){
-			.type = type,
-			.kind = source->kind,
-			.chan = source->handle,
-			.context = __atomic_load_n(source->context, __ATOMIC_RELAXED),
-		};
+		*event = weir_source_event(source, type);
 		if (WEIR_EVENT_BIT(type) & FINAL_EVENTS) {
 			event->status = source->status;
 			event->length = source->length;
@@ -52,7 +47,10 @@ weir_events_collect(struct weir_source_queue *queue, struct weir_event *events, 
 
 	while (count < max && source != last) {
 		source = TAILQ_FIRST(queue);
-		count += source_report(source, events + count, max - count);
+		if (source->report != NULL)
+			count += source->report(source, events + count, max - count);
+		else
+			count += source_report(source, events + count, max - count);
 		if (source->pending == 0)
 			source->pending = source->level;
 		TAILQ_REMOVE(queue, source, link);

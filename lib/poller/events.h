@@ -22,6 +22,8 @@ struct weir_source {
 	uint32_t level;	     /* Pending again after each report. */
 	bool writable_first; /* It was cut off behind READABLE, which could go on for good. */
 	uint8_t kind;	     /* Of the handle. */
+	/* NULL, or what gives its events and clears "pending", if they do not fit in bits. */
+	uint16_t (*report)(struct weir_source *source, struct weir_event *events, uint16_t max);
 	void *handle;
 	void *const *context;
 	int32_t status; /* These two go with the final event. */
@@ -29,6 +31,17 @@ struct weir_source {
 };
 
 TAILQ_HEAD(weir_source_queue, weir_source);
+
+static inline struct weir_event
+weir_source_event(const struct weir_source *source, enum weir_event_type type)
+{
+	return (struct weir_event){
+		.type = type,
+		.kind = source->kind,
+		.chan = source->handle,
+		.context = __atomic_load_n(source->context, __ATOMIC_RELAXED),
+	};
+}
 
 static inline void
 weir_source_raise(struct weir_source_queue *queue, struct weir_source *source,

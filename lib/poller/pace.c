@@ -83,12 +83,27 @@ pace_start(struct weir_poller *poller, uint64_t now)
 	pace_note_thread(&poller->pace);
 }
 
+/* A peer's one-sided transfers bring no completion, though a software device works for them. */
+static inline bool
+devices_moved_bytes(const struct weir_poller *poller)
+{
+	unsigned int nb_cqs = __atomic_load_n(&poller->nb_cqs, __ATOMIC_ACQUIRE);
+	bool moved = false;
+
+	for (unsigned int i = 0; i < nb_cqs; i++) {
+		moved |= poller->cqs[i]->moved_bytes;
+		poller->cqs[i]->moved_bytes = false;
+	}
+	return moved;
+}
+
 void
 weir_pace_account(struct weir_poller *poller, bool reaped)
 {
 	struct weir_pace *pace = &poller->pace;
 	uint64_t now = poller->wheel.last_read;
-	bool busy = reaped | pace->worked | pace->moved_data;
+	bool moved = devices_moved_bytes(poller) || pace->moved_data;
+	bool busy = reaped | pace->worked | moved;
 
 	if (unlikely(pace->last_read == 0)) {
 		pace_start(poller, now);
@@ -98,7 +113,7 @@ weir_pace_account(struct weir_poller *poller, bool reaped)
 		weir_count(poller->counters.busy_cycles, now - pace->last_read);
 	else
 		weir_count(poller->counters.idle_cycles, now - pace->last_read);
-	if (pace->moved_data)
+	if (moved)
 		pace->last_moved = now;
 	pace->last_read = now;
 	pace->worked = pace->moved_data = false;

@@ -174,6 +174,7 @@ weir_poller_destroy(struct weir_poller *poller)
 	if (poller == NULL || poller->home != poller || weir_check_unforked() < 0)
 		return;
 	poller_release_handles(poller);
+	weir_regions_free(poller);
 	weir_ports_close(poller);
 	weir_registry_remove(&poller->tx_poller->tally.entry);
 	weir_registry_remove(&poller->tally.entry);

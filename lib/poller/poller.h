@@ -9,6 +9,7 @@
 #include "conf/options.h"
 #include "credit/budget.h"
 #include "mem/pool.h"
+#include "mem/region.h"
 #include "poller/events.h"
 #include "poller/pace.h"
 #include "poller/port.h"
@@ -16,7 +17,7 @@
 #include "poller/timer.h"
 #include "telemetry/registry.h"
 
-#define WEIR_PORTS_MAX 16
+#define WEIR_PORTS_MAX WEIR_DEVS_MAX
 
 /* Registered bytes for each stage, for control words where a device cannot inline them. */
 #define WEIR_SCRATCH_SIZE 16
@@ -80,9 +81,13 @@ struct weir_poller {
 	struct weir_pools pools;
 	char *scratch;
 	size_t scratch_size;
-	struct weir_port *ports[WEIR_PORTS_MAX];      /* As many as CQs. */
-	LIST_HEAD(, weir_app_memory) app_memory;      /* Under the control lock. */
-	LIST_HEAD(, weir_dev_defaults) dev_defaults;  /* Likewise. */
+	struct weir_port *ports[WEIR_PORTS_MAX];     /* As many as CQs. */
+	LIST_HEAD(, weir_app_memory) app_memory;     /* Under the control lock. */
+	LIST_HEAD(, weir_dev_defaults) dev_defaults; /* Likewise. */
+	LIST_HEAD(, weir_region) regions;	     /* Likewise. */
+	uint64_t nb_regions;
+	uint64_t region_bytes;
+	uint64_t nb_exports;
 	uint64_t alloc_failed_at __rte_cache_aligned; /* 0 if the latest weir_alloc() worked. */
 	struct budget budget __rte_cache_aligned;
 	struct weir_waiter_queue modest_waiters;
@@ -99,6 +104,9 @@ weir_poller_is_split(const struct weir_poller *poller)
 
 /* Fails with -EINVAL for the second poller of a pair, and as weir_check_unforked() does. */
 int weir_poller_check_home(const struct weir_poller *poller);
+
+/* Once no channel is left to use them. */
+void weir_regions_free(struct weir_poller *poller);
 
 /* Show a poller or a port that is ready to other threads, until weir_registry_remove(). */
 void weir_poller_enrol(struct weir_poller *poller);

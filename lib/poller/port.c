@@ -51,6 +51,7 @@ port_register_memory(struct weir_port *port)
 	};
 	unsigned int own_count = RTE_DIM(own) - (pools->unpack == pools->receive);
 	const struct weir_app_memory *app;
+	struct weir_region *region;
 	int result;
 
 	weir_keys_init(&port->own_keys, port->dev);
@@ -61,6 +62,9 @@ port_register_memory(struct weir_port *port)
 	LIST_FOREACH(app, &poller->app_memory, link)
 		if (result == 0)
 			result = weir_keys_add(&port->app_keys, port->dev, &app->memory, 1, 0);
+	LIST_FOREACH(region, &poller->regions, link)
+		if (result == 0)
+			result = weir_region_attach(region, port->dev, port->index);
 	return result;
 }
 
@@ -83,6 +87,8 @@ port_create_cqs(struct weir_port *port)
 static void
 port_free(struct weir_port *port)
 {
+	struct weir_region *region;
+
 	weir_registry_remove(&port->tally.entry);
 	if (port->send_cq != NULL && port->send_cq != port->recv_cq)
 		port->driver->destroy_cq(port->send_cq);
@@ -90,6 +96,8 @@ port_free(struct weir_port *port)
 		port->driver->destroy_cq(port->recv_cq);
 	weir_keys_clear(&port->own_keys);
 	weir_keys_clear(&port->app_keys);
+	LIST_FOREACH(region, &port->poller->regions, link)
+		weir_region_detach(region, port->index);
 	port->driver->close(port->dev);
 	free(port);
 }
@@ -132,6 +140,7 @@ weir_port_open(struct weir_poller *poller, const char *spec)
 		return NULL;
 	}
 	port->poller = poller;
+	port->index = poller->nb_cqs;
 	port->driver = port->dev->driver;
 	port->watcher.on_event = port_on_event;
 	port->dev->context = &port->watcher;

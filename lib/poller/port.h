@@ -15,6 +15,7 @@ struct weir_port {
 	struct weir_keys own_keys; /* The poller's pools. Fixed once the port is open. */
 	struct weir_keys app_keys; /* Changed and read by the TX thread. */
 	struct weir_poller *poller;
+	unsigned int index; /* Among the poller's. */
 	const struct weir_driver *driver;
 	struct weir_dev *dev;
 	struct weir_cq *recv_cq;

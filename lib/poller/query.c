@@ -22,6 +22,9 @@ poller_describe(const struct weir_entry *entry, void *into)
 	view->rx_buffers_windows = weir_count_read(poller->budget.windows);
 	view->rx_buffers_reserved = weir_count_read(poller->budget.reserved);
 	view->buffers_in_use = weir_pools_in_use(&poller->pools);
+	view->regions = weir_count_read(poller->nb_regions);
+	view->region_memory = weir_count_read(poller->region_bytes);
+	view->exports = weir_count_read(poller->nb_exports);
 	view->pool_memory = weir_pools_bytes(&poller->pools);
 }
 

@@ -84,6 +84,7 @@ static const struct conn_ops stream_ops = {
 	.kind = WEIR_KIND_STREAM,
 	.noun = "stream",
 	.scope = WEIR_SCOPE_STREAM,
+	.key_error = EPROTO,
 	.size = sizeof(struct weir_stream),
 	.offset = offsetof(struct weir_stream, conn),
 	.screen = stream_screen,

@@ -44,6 +44,7 @@
 #define WEIR_RX_COUNTERS(X)									\
 	X(rx_messages, "Messages that the application took.")					\
 	X(rx_bytes, "Bytes of the messages taken.")						\
+	X(rx_notices, "Notices received. Once taken, each also counts as a message.")		\
 	X(rx_frames, "Data frames received.")							\
 	X(rx_control_frames, "Control frames received.")					\
 	X(rx_doorbells, "Posts to the receive queue.")						\
@@ -62,6 +63,7 @@
 	X(tx_sendq_used, "Send queue slots in use.")						\
 	X(tx_sendq_size, "Send queue slots in all.")						\
 	X(tx_queued, "Messages that were accepted and wait to be sent.")			\
+	X(tx_transfers, "Transfers that were accepted, and whose done event has not come.")	\
 	X(tx_unsent_bytes, "Bytes of a stream that were accepted and wait to be sent.")		\
 	X(tx_ring_used, "Bytes of a stream's send ring that are not free.")			\
 	X(tx_memory, "Bytes of messages and bounce buffers that are held for sending.")
@@ -70,6 +72,12 @@
 	X(tx_messages, "Messages given to the device.")						\
 	X(tx_bytes, "Bytes of messages given to the device.")					\
 	X(tx_placed_bytes, "Bytes of a stream sent into the peer's mappings.")			\
+	X(tx_writes, "One-sided writes given to the device.")					\
+	X(tx_write_bytes, "Bytes of writes given to the device.")				\
+	X(tx_reads, "One-sided reads given to the device.")					\
+	X(tx_read_bytes, "Bytes of reads given to the device.")					\
+	X(tx_segments, "Work requests that writes and reads were cut into.")			\
+	X(tx_notices, "Data frames that were notices.")						\
 	X(tx_frames, "Data frames sent.")							\
 	X(tx_packed_frames, "Data frames that held several messages.")				\
 	X(tx_inline_frames, "Data frames sent inline.")						\
@@ -87,9 +95,9 @@
 	X(tx_no_credit, "Times that sending stopped for the peer's credit.")
 
 #define WEIR_TX_STALLS(X)									\
-	X(tx_stall_credit_ns, "Time that messages waited for the peer's credit.")		\
-	X(tx_stall_sendq_ns, "Time that messages waited for a send queue slot.")		\
-	X(tx_stall_buffers_ns, "Time that messages waited for a bounce buffer.")
+	X(tx_stall_credit_ns, "Time that sending waited for the peer's credit.")		\
+	X(tx_stall_sendq_ns, "Time that sending waited for the device to finish earlier work.")	\
+	X(tx_stall_buffers_ns, "Time that sending waited for a bounce buffer.")
 
 #define WEIR_POLLER_GAUGES(X)									\
 	X(poller_count, "Pollers that the figures are added up over.")				\
@@ -99,6 +107,9 @@
 	X(rx_buffers_windows, "Receive buffers promised to windows and control reserves.")	\
 	X(rx_buffers_reserved, "Receive buffers promised to large messages.")			\
 	X(buffers_in_use, "Mbufs out of the poller's pools, the application's included.")	\
+	X(regions, "Regions, allocated or registered.")						\
+	X(region_memory, "Bytes of those regions.")						\
+	X(exports, "Ranges of them that peers may reach.")					\
 	X(pool_memory, "Bytes that the poller's own pools take up.")
 
 #define WEIR_POLLER_COUNTERS(X)									\

@@ -1,0 +1,114 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The ranges that a channel's peer may reach. Their list is kept under the control lock. */
+
+#include <inttypes.h>
+
+#include "chan/chan.h"
+#include "chan/token.h"
+
+static bool
+range_holds_messages(const struct weir_poller *poller, const void *addr, size_t length)
+{
+	const struct weir_app_memory *app;
+
+	LIST_FOREACH(app, &poller->app_memory, link)
+		if (app->memory.pool != NULL && weir_pool_overlaps(app->memory.pool, addr, length))
+			return true;
+	return weir_pool_overlaps(poller->pools.receive, addr, length) ||
+	       weir_own_pools_overlap(addr, length);
+}
+
+/* The teardown ends the exports under the same lock, after it has left CONN_OPEN. */
+static int
+export_add(struct weir_chan *chan, struct weir_region *region, uint64_t offset,
+	   struct token *fields)
+{
+	uint32_t access = (fields->rights & WEIR_RIGHT_READ ? WEIR_ACCESS_REMOTE_READ : 0) |
+			  (fields->rights & WEIR_RIGHT_WRITE ? WEIR_ACCESS_REMOTE_WRITE : 0);
+	const struct weir_export *export;
+
+	if (weir_count_read(chan->conn.state) != CONN_OPEN)
+		return weir_fail(ENOTCONN, "only an open channel can export memory");
+	if (region->poller != chan->conn.poller)
+		return weir_fail(EINVAL, "the region belongs to another poller than the channel");
+	if (range_holds_messages(chan->conn.poller, region->addr + offset, fields->length))
+		return weir_fail(EPERM,
+				 "that range holds message buffers, which no peer may reach");
+	export = weir_export_begin(region, chan->conn.handle.port->dev, offset, fields->length,
+				   access, &chan->exports);
+	if (export == NULL)
+		return -rte_errno;
+	fields->addr = (uintptr_t) export->mr->addr;
+	fields->key = export->mr->rkey;
+	return 0;
+}
+
+int
+weir_export(struct weir_chan *chan, struct weir_region *region, uint64_t offset, uint64_t length,
+	    unsigned int rights, struct weir_token *token)
+{
+	struct token fields = {.length = length, .rights = rights};
+	int result;
+
+	if (weir_check_unforked() < 0)
+		return -ECHILD;
+	if (region == NULL || rights == 0 || (rights & ~TOKEN_RIGHTS))
+		return weir_fail(EINVAL, "an export needs a region, and WEIR_RIGHT_* bits");
+	if (length == 0 || !weir_range_is_within(offset, length, region->length))
+		return weir_fail(ERANGE,
+				 "cannot export %" PRIu64 " bytes at offset %" PRIu64
+				 " of a region of %zu",
+				 length, offset, region->length);
+	weir_control_lock();
+	result = export_add(chan, region, offset, &fields);
+	weir_control_unlock();
+	if (result == 0)
+		*token = token_encode(&fields);
+	return result;
+}
+
+static int
+export_remove(struct weir_chan *chan, const struct token *fields)
+{
+	struct weir_export *export;
+
+	LIST_FOREACH(export, &chan->exports, of_holder) {
+		if (export->mr->rkey == fields->key &&
+		    (uintptr_t) export->mr->addr == fields->addr) {
+			weir_export_end(export);
+			return 0;
+		}
+	}
+	return weir_fail(ENOENT, "the channel has no export with that token");
+}
+
+int
+weir_revoke(struct weir_chan *chan, const struct weir_token *token)
+{
+	struct token fields;
+	int result;
+
+	if (weir_check_unforked() < 0)
+		return -ECHILD;
+	if (token_decode(token, &fields) < 0)
+		return weir_fail(ENOENT, "%s", weir_last_error());
+	weir_control_lock();
+	result = export_remove(chan, &fields);
+	weir_control_unlock();
+	return result;
+}
+
+int
+weir_token_inspect(const struct weir_token *token, uint64_t *length, unsigned int *rights)
+{
+	struct token fields;
+
+	if (token_decode(token, &fields) < 0)
+		return -EINVAL;
+	if (length != NULL)
+		*length = fields.length;
+	if (rights != NULL)
+		*rights = fields.rights;
+	return 0;
+}
