@@ -85,6 +85,10 @@ client_poll(struct client *client)
 
 		if (events[i].type == WEIR_EVENT_READABLE && chan == client->awaited)
 			readable = true;
+		else if (events[i].type == WEIR_EVENT_DONE)
+			transfer_on_done(client, chan, events[i].status);
+		else if (events[i].type == WEIR_EVENT_READABLE && client->test.op == PERF_OP_WRITE)
+			transfer_on_readable(client, chan);
 		else if (events[i].type == WEIR_EVENT_READABLE)
 			on_unasked_input(client, chan);
 		else if (events[i].type == WEIR_EVENT_CONNECTED)
@@ -225,6 +229,10 @@ poll_answer(struct client *client, struct client_chan *chan, enum perf_control_t
 		return true;
 	if (result == 0 && control->type == PERF_BUSY)
 		client_fail(client, "the server was started with --once and has its client");
+	else if (result == 0 && control->type == PERF_NO_MEMORY)
+		client_fail(
+			client,
+			"the server cannot export memory for so many transfers, and its log says why; try a lower --channels, --depth or --size");
 	else if (result == 0 || result == -EBADMSG)
 		client_fail(client, "the listener's answer is not that of a weir-perf server");
 	else if (result == -ENODATA)
@@ -247,7 +255,7 @@ static void
 await_ready(struct client *client, struct client_chan *chan)
 {
 	uint64_t deadline = rte_rdtsc() + app_cycles(ANSWER_TIMEOUT_S * APP_SECOND);
-	struct perf_control ready;
+	struct perf_control ready = {0};
 
 	while (!client->failed && !poll_answer(client, chan, PERF_READY, &ready)) {
 		if (app_stop_requested())
@@ -256,6 +264,7 @@ await_ready(struct client *client, struct client_chan *chan)
 			client_fail(client, "no answer in %d s; is the listener a weir-perf?",
 				    ANSWER_TIMEOUT_S);
 	}
+	chan->token = ready.token;
 }
 
 static void
@@ -289,6 +298,9 @@ open_channel(struct client *client, uint32_t index, uint64_t client_id)
 		.size = client->test.size,
 		.verify = client->test.verify,
 		.copy = client->test.copy,
+		.op = client->test.op,
+		.depth = client->test.depth,
+		.private = client->test.private,
 	};
 
 	chan->sequence = perf_first_sequence(index);
@@ -300,7 +312,9 @@ open_channel(struct client *client, uint32_t index, uint64_t client_id)
 	chan->framer.stream = chan->conn.stream;
 	client->awaited = chan;
 	await_open(client, chan);
-	if (!client->test.stream)
+	if (client->test.op != PERF_OP_MESSAGE)
+		transfer_prepare(client, chan);
+	else if (!client->test.stream)
 		check_size(client, chan);
 	else if (!framer_start(&chan->framer, &control))
 		client_fail(client, "out of memory");
@@ -340,10 +354,12 @@ measure(struct client *client)
 	client->next_progress = client->start + app_cycles(PROGRESS_PERIOD);
 	client->deadline =
 		test->duration_ns != 0 ? client->start + app_cycles(test->duration_ns) : UINT64_MAX;
-	if (test->kind == PERF_LAT)
-		(test->stream ? latency_run_streams : latency_run)(client);
+	if (test->op != PERF_OP_MESSAGE)
+		(test->kind == PERF_LAT ? latency_run_transfers : throughput_run_transfers)(client);
+	else if (test->stream)
+		(test->kind == PERF_LAT ? latency_run_streams : throughput_run_streams)(client);
 	else
-		(test->stream ? throughput_run_streams : throughput_run)(client);
+		(test->kind == PERF_LAT ? latency_run : throughput_run)(client);
 	for (uint32_t i = 0; i < test->channels && !client->failed; i++)
 		collect_result(client, &client->chans[i]);
 	client->result.cycles = rte_rdtsc() - client->start;
@@ -377,9 +393,8 @@ run_test(struct client *client)
 	close_channels(client);
 	report_result(&client->test, result);
 	if (result->errors != 0 || result->rnr != 0)
-		client_fail(client,
-			    "%" PRIu64 " messages were wrong or missing, and rnr is %" PRIu64,
-			    result->errors, result->rnr);
+		client_fail(client, "%" PRIu64 " %s were wrong or missing, and rnr is %" PRIu64,
+			    result->errors, perf_op_nouns[client->test.op], result->rnr);
 }
 
 int

@@ -10,6 +10,7 @@
 #include "perf/conn.h"
 #include "perf/framer.h"
 #include "perf/report.h"
+#include "perf/slots.h"
 #include "perf/test.h"
 
 /* Runs @test against the server at @uri and prints the result. Gives the exit status. */
@@ -20,12 +21,18 @@ int client_run(struct weir_poller *poller, const char *uri, const struct perf_te
 /* One channel, or with --stream one stream. */
 struct client_chan {
 	struct perf_conn conn;
-	uint64_t sequence; /* Of the next message to be written. */
+	uint64_t sequence; /* Of the next message to be written; with --op, of the first. */
 	uint64_t sent;
 	bool opened;
 	bool ending; /* This end has shut down or closed. */
 	bool closed;
 	struct framer framer;
+
+	/* With --op. A slot is free once its transfer is both done and checked. */
+	struct slots slots;
+	struct weir_token token;
+	uint64_t done;
+	uint64_t checked;
 };
 
 struct client {
@@ -73,9 +80,25 @@ client_next_chan(const struct client *client, struct client_chan *chan)
 	return chan + 1 < client->chans + client->test.channels ? chan + 1 : client->chans;
 }
 
+/* Gives @chan its slots, or fails the test. The poller frees them. */
+void transfer_prepare(struct client *client, struct client_chan *chan);
+
+/* Polls until @chan has @count free slots, and posts a transfer for each. False if the test fails.
+ */
+bool transfer_burst(struct client *client, struct client_chan *chan, uint32_t count);
+
+/* Polls until no more than @unfinished slots of @chan are in use. Likewise. */
+bool transfer_await(struct client *client, const struct client_chan *chan, uint32_t unfinished);
+
+/* For client_poll(). */
+void transfer_on_done(struct client *client, struct client_chan *chan, int status);
+void transfer_on_readable(struct client *client, struct client_chan *chan);
+
 void latency_run(struct client *client);
 void latency_run_streams(struct client *client);
+void latency_run_transfers(struct client *client);
 void throughput_run(struct client *client);
 void throughput_run_streams(struct client *client);
+void throughput_run_transfers(struct client *client);
 
 #endif /* PERF_CLIENT_H */

@@ -6,7 +6,7 @@
  * Between an echo's arrival and the next send there is nothing but the two calls.
  * The clock is read, the last echo checked and the next message written while a
  * message is on its way; on a stream, only the clock. A round trip is the time from
- * one send to the next.
+ * one send to the next. So it is for a transfer, which is checked before the next.
  */
 
 #include <rte_cycles.h>
@@ -119,6 +119,25 @@ latency_run_streams(struct client *client)
 		record_lap(client, &watch, now);
 		more = client_continues(client, watch.laps, now);
 		if (!client_read_echo(client, chan))
+			return;
+		chan = client_next_chan(client, chan);
+	}
+	record_lap(client, &watch, rte_rdtsc());
+}
+
+void
+latency_run_transfers(struct client *client)
+{
+	struct stopwatch watch = new_stopwatch(client);
+	struct client_chan *chan = client->chans;
+	bool more = true;
+
+	while (more && transfer_burst(client, chan, 1)) {
+		uint64_t now = rte_rdtsc();
+
+		record_lap(client, &watch, now);
+		more = client_continues(client, watch.laps, now);
+		if (!transfer_await(client, chan, 0))
 			return;
 		chan = client_next_chan(client, chan);
 	}

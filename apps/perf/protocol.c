@@ -2,6 +2,7 @@
 
 #include "perf/protocol.h"
 
+#include <stddef.h>
 #include <string.h>
 
 #include <rte_byteorder.h>
@@ -9,11 +10,21 @@
 
 #include "perf/test.h"
 
-#define CONTROL_WORDS (sizeof(struct perf_control) / sizeof(uint64_t))
+#define CONTROL_WORDS (offsetof(struct perf_control, token) / sizeof(uint64_t))
 #define MAGIC UINT64_C(0x3166727072696577) /* "weirprf1" */
 
 const char *const perf_kind_names[] = {
 	[PERF_LAT] = "lat", [PERF_RATE] = "rate", [PERF_BW] = "bw", [PERF_KINDS] = NULL};
+
+const char *const perf_op_names[] = {[PERF_OP_MESSAGE] = "message",
+				     [PERF_OP_WRITE] = "write",
+				     [PERF_OP_READ] = "read",
+				     [PERF_OPS] = NULL};
+
+const char *const perf_op_nouns[] = {[PERF_OP_MESSAGE] = "messages",
+				     [PERF_OP_WRITE] = "writes",
+				     [PERF_OP_READ] = "reads",
+				     [PERF_OPS] = NULL};
 
 const char *const perf_copy_names[] = {[PERF_COPY_NONE] = "none",
 				       [PERF_COPY_WRITE] = "write",
@@ -31,6 +42,7 @@ perf_control_pack(const struct perf_control *control, struct perf_control_bytes 
 	for (unsigned int i = 0; i < CONTROL_WORDS; i++)
 		words[i] = rte_cpu_to_le_64(words[i]);
 	memcpy(packed, words, sizeof(words));
+	memcpy(&packed->bytes[sizeof(words)], &control->token, sizeof(control->token));
 }
 
 bool
@@ -42,6 +54,7 @@ perf_control_unpack(const struct perf_control_bytes *packed, struct perf_control
 	for (unsigned int i = 0; i < CONTROL_WORDS; i++)
 		words[i] = rte_le_to_cpu_64(words[i]);
 	memcpy(control, words, sizeof(words));
+	memcpy(&control->token, &packed->bytes[sizeof(words)], sizeof(control->token));
 	return control->magic == MAGIC;
 }
 

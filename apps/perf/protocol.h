@@ -12,6 +12,11 @@
  * A stream keeps no lengths, so there the client's end of input stands for FINISH, and it is
  * the client that finds messages missing. In lat, the server answers a message only once all
  * of it has come, so that the two are never blocked in a write at once.
+ *
+ * With --op, READY has the token of the server's slots, and the data are transfers. The last
+ * write of a burst has a notice, whose tag counts the writes so far. The server checks those
+ * and answers CHECKED, which frees their slots. Reads are checked by the client, and only the
+ * first has a notice, to show that the test has begun.
  */
 
 #ifndef PERF_PROTOCOL_H
@@ -22,9 +27,17 @@
 
 #include <weir.h>
 
-enum perf_control_type { PERF_REQUEST = 1, PERF_READY, PERF_BUSY, PERF_FINISH, PERF_RESULT };
+enum perf_control_type {
+	PERF_REQUEST = 1,
+	PERF_READY,
+	PERF_BUSY,
+	PERF_FINISH,
+	PERF_RESULT,
+	PERF_CHECKED,
+	PERF_NO_MEMORY,
+};
 
-/* Sent as little-endian words. Fields that a type does not use are zero. */
+/* Sent as little-endian words, then the token. Fields that a type does not use are zero. */
 struct perf_control {
 	uint64_t magic;
 	uint64_t type;
@@ -36,11 +49,16 @@ struct perf_control {
 	uint64_t size;
 	uint64_t verify;
 	uint64_t copy;
-	/* FINISH: messages sent. RESULT: messages received. */
+	uint64_t op;
+	uint64_t depth;
+	uint64_t private;
+	/* FINISH: messages sent. RESULT and CHECKED: messages received. */
 	uint64_t messages;
 	/* RESULT */
 	uint64_t errors;
 	uint64_t rnr;
+	/* READY */
+	struct weir_token token;
 };
 
 struct perf_control_bytes {

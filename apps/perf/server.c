@@ -104,8 +104,9 @@ announce(const struct server *server, struct visitor *visitor)
 {
 	visitor->announced = true;
 	if (server->settings->parent_fd < 0)
-		app_log("client %u started %s with %" PRIu64 " B messages", visitor->number,
-			perf_kind_names[visitor->request.kind], visitor->request.size);
+		app_log("client %u started %s with %" PRIu64 " B %s", visitor->number,
+			perf_kind_names[visitor->request.kind], visitor->request.size,
+			perf_op_nouns[visitor->request.op]);
 }
 
 static void
@@ -115,11 +116,11 @@ report_visitor(const struct server *server, const struct visitor *visitor)
 		app_log("client %u failed: %s", visitor->number, visitor->failure);
 		return;
 	}
-	printf("client %u: %s, size %" PRIu64 ", %ss %" PRIu64 ", messages %" PRIu64
-	       ", errors %" PRIu64 "\n",
+	printf("client %u: %s, size %" PRIu64 ", %ss %" PRIu64 ", %s %" PRIu64 ", errors %" PRIu64
+	       "\n",
 	       visitor->number, perf_kind_names[visitor->request.kind], visitor->request.size,
-	       perf_conn_noun(server->settings->stream), visitor->joined, visitor->messages,
-	       visitor->errors);
+	       perf_conn_noun(server->settings->stream), visitor->joined,
+	       perf_op_nouns[visitor->request.op], visitor->messages, visitor->errors);
 	fflush(stdout);
 }
 

@@ -19,12 +19,23 @@ session_break_off(struct session *session, const char *fault)
 }
 
 static bool
+op_is_valid(const struct session *session, const struct perf_control *request)
+{
+	if (request->op == PERF_OP_MESSAGE)
+		return true;
+	return request->op < PERF_OPS && session->conn.stream == NULL && request->private <= 1 &&
+	       request->depth > 0 && request->depth <= PERF_DEPTH_MAX &&
+	       request->channels * request->depth * slot_stride(request->size) <=
+		       PERF_SLOT_MEMORY_MAX;
+}
+
+static bool
 request_is_valid(const struct session *session, const struct perf_control *request)
 {
 	return request->kind < PERF_KINDS && request->size <= PERF_SIZE_MAX &&
 	       (request->size > 0 || session->conn.stream == NULL) && request->verify <= 1 &&
 	       request->copy < PERF_COPIES && request->channels <= PERF_CHANNELS_MAX &&
-	       request->channel_index < request->channels;
+	       request->channel_index < request->channels && op_is_valid(session, request);
 }
 
 void
@@ -46,8 +57,12 @@ session_take_request(struct session *session, const struct perf_control *request
 void
 session_answer(struct session *session, bool admitted)
 {
-	session->state = admitted ? SESSION_RUNNING : SESSION_ENDING;
 	session->owed = admitted ? PERF_READY : PERF_BUSY;
+	if (admitted && session->request.op != PERF_OP_MESSAGE && !session_export(session)) {
+		session->owed = PERF_NO_MEMORY;
+		session->fault = "there is no memory for its transfers";
+	}
+	session->state = session->owed == PERF_READY ? SESSION_RUNNING : SESSION_ENDING;
 	session_flush(session);
 }
 
@@ -63,12 +78,15 @@ session_finish(struct session *session)
 struct perf_control
 session_owed_control(const struct session *session)
 {
-	return (struct perf_control){
-		.type = session->owed,
-		.messages = session->messages,
-		.errors = session->errors,
-		.rnr = perf_conn_rnr(&session->conn),
-	};
+	struct perf_control control = {.type = session->owed, .messages = session->messages};
+
+	if (control.type == PERF_READY)
+		control.token = session->token;
+	if (control.type == PERF_RESULT) {
+		control.errors = session->errors;
+		control.rnr = perf_conn_rnr(&session->conn);
+	}
+	return control;
 }
 
 void
@@ -102,5 +120,6 @@ session_destroy(struct session *session)
 	rte_pktmbuf_free(session->unsent);
 	framer_free(&session->framer);
 	perf_conn_release(&session->conn);
+	weir_region_free(session->slots.region);
 	free(session);
 }

@@ -14,6 +14,7 @@
 #include "perf/conn.h"
 #include "perf/framer.h"
 #include "perf/protocol.h"
+#include "perf/slots.h"
 
 enum session_state {
 	SESSION_NEW,	   /* Waits for the request. */
@@ -39,6 +40,11 @@ struct session {
 	bool finished;
 	struct framer framer;
 
+	/* With --op. */
+	struct slots slots;
+	struct weir_token token;
+	uint64_t confirmed; /* Writes for which CHECKED is sent or owed. */
+
 	/* The server's own. */
 	struct visitor *visitor;
 	LIST_ENTRY(session) link;
@@ -48,7 +54,7 @@ struct session {
 struct session *session_create(struct weir_poller *poller, const struct perf_conn *conn);
 void session_destroy(struct session *session);
 
-/* Starts the requested test, or tells the client that the server is taken. */
+/* Starts the requested test, or tells the client that the server is taken or has no memory. */
 void session_answer(struct session *session, bool admitted);
 
 /* Closes cleanly, whatever the test's state. */
@@ -85,6 +91,12 @@ void session_take_request(struct session *session, const struct perf_control *re
 
 /* The client has sent its last data, and is owed the result. */
 void session_finish(struct session *session);
+
+/* Gives a one-sided test its slots and their token. False, with the cause logged. */
+bool session_export(struct session *session);
+
+/* Counts the transfers up to that of @notice, and checks them if they are writes. */
+void session_take_notice(struct session *session, const struct weir_notice *notice);
 
 struct perf_control session_owed_control(const struct session *session);
 __rte_cold void session_break_off(struct session *session, const char *fault);

@@ -61,6 +61,9 @@ take_finish(struct session *session, const struct rte_mbuf *message)
 		session_break_off(session, "it sent a message of the wrong size");
 		return;
 	}
+	/* Only the client sees its reads. */
+	if (session->request.op == PERF_OP_READ)
+		session->messages = finish.messages;
 	session->errors += perf_miscount(finish.messages, session->messages);
 	session_finish(session);
 }
@@ -111,6 +114,28 @@ sink(struct session *session)
 }
 
 static void
+sink_notices(struct session *session)
+{
+	struct rte_mbuf *messages[READ_BURST];
+	uint16_t count = weir_rx_burst(session->conn.chan, messages, READ_BURST);
+	struct weir_notice notice;
+
+	for (uint16_t i = 0; i < count; i++) {
+		if (session->state == SESSION_RUNNING && weir_notice_get(messages[i], &notice))
+			session_take_notice(session, &notice);
+		else
+			take_other(session, messages[i]);
+	}
+	rte_pktmbuf_free_bulk(messages, count);
+	if (session->state == SESSION_RUNNING && session->request.op == PERF_OP_WRITE &&
+	    session->confirmed < session->messages) {
+		session->confirmed = session->messages;
+		session->owed = PERF_CHECKED;
+		session_chan_flush(session);
+	}
+}
+
+static void
 read_one(struct session *session)
 {
 	struct rte_mbuf *message;
@@ -131,7 +156,9 @@ session_chan_read(struct session *session)
 {
 	if (!session_chan_flush(session))
 		return;
-	if (session->state == SESSION_RUNNING && session->request.kind != PERF_LAT)
+	if (session->state == SESSION_RUNNING && session->request.op != PERF_OP_MESSAGE)
+		sink_notices(session);
+	else if (session->state == SESSION_RUNNING && session->request.kind != PERF_LAT)
 		sink(session);
 	else
 		read_one(session);

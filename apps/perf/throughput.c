@@ -5,7 +5,8 @@
  *
  * Messages are written a batch at a time, for each channel in turn. There is only
  * one batch, so what waits here does not grow with the number of channels.
- * Streams take turns too, with one write for each message.
+ * Streams take turns too, with one write for each message, and so do channels
+ * with a burst of transfers each.
  */
 
 #include <rte_cycles.h>
@@ -15,9 +16,6 @@
 
 /* Small bursts are still allocated in bulk. */
 #define BATCH_MIN 32
-
-/* Writing further ahead than this only pushes buffers out of the cache. */
-#define BATCH_BYTES_MAX (512u << 10)
 
 /* Few enough messages of this size fit in the queues for a 16-bit reference count. */
 #define SHARED_SIZE_MIN (256u << 10)
@@ -156,9 +154,9 @@ batch_capacity(const struct perf_test *test)
 {
 	unsigned int whole_bursts = RTE_ALIGN_MUL_CEIL(BATCH_MIN, test->burst);
 
-	if ((uint64_t)whole_bursts * test->size <= BATCH_BYTES_MAX)
+	if ((uint64_t)whole_bursts * test->size <= PERF_BURST_BYTES_MAX)
 		return whole_bursts;
-	return RTE_MAX(BATCH_BYTES_MAX / test->size, 1u);
+	return RTE_MAX(PERF_BURST_BYTES_MAX / test->size, 1u);
 }
 
 void
@@ -188,7 +186,8 @@ void
 throughput_run_streams(struct client *client)
 {
 	const struct perf_test *test = &client->test;
-	uint64_t per_turn = RTE_MIN(BATCH_BYTES_MAX / test->size + 1, (uint32_t)MESSAGES_PER_TURN);
+	uint64_t per_turn =
+		RTE_MIN(PERF_BURST_BYTES_MAX / test->size + 1, (uint32_t)MESSAGES_PER_TURN);
 	struct client_chan *chan = client->chans;
 	uint64_t sent = 0;
 
@@ -201,4 +200,24 @@ throughput_run_streams(struct client *client)
 		chan = client_next_chan(client, chan);
 		client_poll(client);
 	} while (client_continues(client, sent, rte_rdtsc()));
+}
+
+void
+throughput_run_transfers(struct client *client)
+{
+	const struct perf_test *test = &client->test;
+	struct client_chan *chan = client->chans;
+	uint64_t sent = 0;
+
+	do {
+		uint32_t count = RTE_MIN((uint64_t)test->burst, test->count - sent);
+
+		if (!transfer_burst(client, chan, count))
+			return;
+		sent += count;
+		chan = client_next_chan(client, chan);
+		client_poll(client);
+	} while (client_continues(client, sent, rte_rdtsc()));
+	for (uint32_t i = 0; i < test->channels; i++)
+		transfer_await(client, &client->chans[i], 0);
 }

@@ -66,7 +66,7 @@ def test_one_round_trip_is_enough_for_percentiles(lab):
 
 
 # Around a word, a control message, packing and a frame.
-@pytest.mark.parametrize("size", [0, 1, 7, 8, 96, 513, 8192, 8193, 1_000_003])
+@pytest.mark.parametrize("size", [0, 1, 7, 8, 152, 513, 8192, 8193, 1_000_003])
 def test_sizes(lab, size):
     server = lab.perf_server()
     for test, count, *flags in (("rate", 600), ("rate", 600, "--verify"), ("lat", 20, "--verify")):

@@ -10,16 +10,16 @@ import pytest
 import pcap
 
 MAGIC = int.from_bytes(b"weirprf1", "little")
-REQUEST, READY, BUSY, FINISH, RESULT = range(1, 6)
+REQUEST, READY, BUSY, FINISH, RESULT, CHECKED, NO_MEMORY = range(1, 8)
 LAT, RATE = 0, 1
 FIELDS = ("magic", "type", "client_id", "channels", "channel_index", "kind", "size", "verify",
-          "copy", "messages", "errors", "rnr")
-LAYOUT = struct.Struct(f"<{len(FIELDS)}Q")
+          "copy", "op", "depth", "private", "messages", "errors", "rnr", "token")
+LAYOUT = struct.Struct(f"<{len(FIELDS) - 1}Q32s")
 PORT = "net_pcap0,rx_pcap=script.pcap,tx_pcap=heard.pcap"
 
 
 def control(**fields):
-    fields = {"magic": MAGIC, **fields}
+    fields = {"magic": MAGIC, "token": b"", **fields}
     return LAYOUT.pack(*(fields.get(name, 0) for name in FIELDS))
 
 

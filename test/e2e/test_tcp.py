@@ -54,12 +54,15 @@ def net(lab):
     (V4, 200, ("--test", "lat", "--size", 20_000)),
     (V4, 30, ("--test", "bw", "--size", "4M")),
     (V6, 100, ("--test", "bw", "--size", "1M")),
+    (V4, 20, ("--test", "bw", "--op", "write")),
+    (V4, 20, ("--test", "bw", "--op", "read")),
 ])
 def test_every_byte_arrives_with_no_privilege(net, uri, count, work):
     server = net.server(uri, "--once")
     assert int(status_field(server.pid, "CapEff"), 16) == 0
     assert net.client(uri, *work, "--count", count, "--verify").result()["messages"] == count
-    server.exits(0).says(f"messages {count}, errors 0")
+    noun = work[-1] if "--op" in work else "message"
+    server.exits(0).says(f"{noun}s {count}, errors 0")
 
 
 def test_a_killed_client_does_not_harm_another(net):

@@ -76,6 +76,13 @@ def test_addresses(lab, flag, address, words):
     (["--seconds", "0"], ["--seconds", "'0'", "1ms to"]),
     (["--count", "1", "--seconds", "1"], ["--count", "--seconds"]),
     (["--listen", URI, "--size", "1"], ["--size", "--listen"]),
+    (["--op", "send"], ["--op", "'send'", "message, write or read"]),
+    (["--op", "read", "--stream"], ["--op read", "--stream"]),
+    (["--depth", "2"], ["--depth", "--op write"]),
+    (["--private"], ["--private", "--op write"]),
+    (["--op", "read", "--test", "lat", "--depth", "2"], ["--depth", "lat"]),
+    (["--op", "write", "--burst", "9", "--depth", "8"], ["--burst 9", "--depth 8"]),
+    (["--op", "write", "--size", "64M", "--channels", "9"], ["1152 MiB", "1024 MiB"]),
 ])
 def test_perf_flags(lab, args, words):
     check_refusal(lab.perf(*args), words)

@@ -110,15 +110,26 @@ def set_rdma_mtu(guest, mtu, path=None):
     assert re.search(r"active_mtu:\s+(\d+)", guest.shell("ibv_devinfo -d rxe0"))[1] == str(mtu)
 
 
-def serve(guest):
-    uri = uri_of(guest)
+def serve(guest, link=RXE):
+    uri = uri_of(guest, link=link)
     guest.perf("--listen", uri, *SMALL, *PATIENT).says("listening at")
     return uri
 
 
-def send(guest, uri, size):
+def send(guest, uri, size, *flags):
     return guest.perf("--connect", uri, "--json", "--verify", "--size", size, "--count", 20,
-                      *SMALL, *PATIENT)
+                      *flags, *SMALL, *PATIENT)
+
+
+@pytest.mark.parametrize("link", [RXE, pytest.param(SIW, marks=pytest.mark.full)],
+                         ids=["rxe", "siw"])
+def test_every_byte_of_writes_and_reads_crosses(guests, link):
+    connector, listener = guests
+    uri = serve(listener, link)
+    size = 131_073  # Just over a segment.
+    for op in ("write", "read"):
+        result = send(connector, uri, size, "--op", op).result()
+        assert (result["op"], result["bytes"]) == (op, 20 * size)
 
 
 @pytest.mark.parametrize("connector_mtu, listener_mtu", [(4096, 1024), (1024, 4096)])
