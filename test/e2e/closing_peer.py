@@ -4,7 +4,7 @@
 import ctypes
 import sys
 
-CONNECTED, CLOSED = 1, 5
+CONNECTED, CLOSED = 1, 6
 OPTIONS = b"idle=sleep,memory=1M,send_memory=1M"
 
 
