@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""What every program of a run shares: two CPUs, a network namespace and hugepages."""
+"""What every program of a run shares: two CPUs, namespaces and hugepages."""
 
 import contextlib
 import os
@@ -60,18 +60,19 @@ def cpu_model() -> str:
 
 
 def enter_namespace() -> None:
-    """Start this program again in a new network namespace, and return only there.
+    """Start this program again in new network and mount namespaces, and return only there.
 
-    ucx_perftest listens on every address, and needs its port to be free.
+    ucx_perftest listens on every address, and needs its port to be free. What is mounted
+    ends with the run, however that ends.
     """
     if os.environ.pop(IN_NAMESPACE, None):
         run(["ip", "link", "set", "lo", "up"])
         return
-    unshare = ["unshare", "-n" if os.geteuid() == 0 else "-Urn"]
+    unshare = ["unshare", "-nm" if os.geteuid() == 0 else "-Urnm"]
     try:
         run([*unshare, "true"])
     except BenchError as error:
-        raise BenchError(f"cannot make a network namespace: {error}") from error
+        raise BenchError(f"cannot make namespaces: {error}") from error
     # An ordinary user's PATH lacks the folders where "ip" may be.
     path = os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/sbin"])
     os.execvpe("unshare", [*unshare, sys.executable, *sys.argv],

@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""The peers on verbs: ib_send_bw and ib_send_lat, from perftest."""
+"""The peers on verbs: ib_send_bw, ib_send_lat and their one-sided kin, from perftest."""
 
 import functools
 import json
 import math
+from dataclasses import dataclass
 from pathlib import Path
 
 from host import free_hugepages
@@ -48,8 +49,11 @@ def _listening() -> bool:
                for line in run(["rdma", "resource", "show", "cm_id"]).splitlines())
 
 
+@dataclass(frozen=True)
 class Perftest(DevicePeer):
     """It has one RC queue pair, made by rdma_cm."""
+
+    verb: str = "send"
 
     def measure(self) -> float:
         for _ in range(ATTEMPTS):
@@ -72,5 +76,6 @@ class Perftest(DevicePeer):
                     raise client.failure(f"bad result: {error}") from error
 
     def _work(self) -> list[str]:
-        program = ["ib_send_lat"] if self.test == "lat" else ["ib_send_bw", "--noPeak"]
+        program = [f"ib_{self.verb}_lat"] if self.test == "lat" else [
+            f"ib_{self.verb}_bw", "--noPeak"]
         return [*program, "-s", str(self.size), "-n", str(self.count), *self.options]

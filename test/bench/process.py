@@ -86,6 +86,11 @@ class Process:
             raise self.failure(f"ended with status {status}")
         return self.output()
 
+    def stop(self) -> None:
+        """Ask it to end, and wait for a successful exit."""
+        self._child.terminate()
+        self.finish()
+
 
 def run(command: Sequence[str]) -> str:
     with Process(command) as process:

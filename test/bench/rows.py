@@ -87,6 +87,19 @@ def shared_memory_rows(host: Host, tuning: Tuning) -> list[Row]:
     ]
 
 
+def transfer_rows(host: Host, tuning: Tuning) -> list[Row]:
+    def row(key: str, title: str, target: float | None, op: str, *flags: str) -> Row:
+        weir = WeirPerf(host, tuning.one_sided(op, *flags), "bw", MIB)
+        return Row(key, title, BANDWIDTH, weir, "UCX", _ucx_bandwidth(host), target)
+
+    return [
+        row("write-1m", "1 MiB writes", 1.2, "write"),
+        row("read-1m", "1 MiB reads", 1.2, "read"),
+        row("write-1m-private", "1 MiB writes, private", None, "write", "--private"),
+        row("read-1m-private", "1 MiB reads, private", None, "read", "--private"),
+    ]
+
+
 def stream_rows(host: Host, tuning: Tuning) -> list[Row]:
     """A borrow does the work of "-r recv_data", and a read that of "-r recv"."""
     def weir(test: str, size: int, copy: str) -> WeirPerf:
@@ -134,6 +147,7 @@ def sections(host: Host, tuning: Tuning) -> list[Section]:
     veth = Veth()
     return [
         Section("shm", "shm, between two processes", shared_memory_rows(host, tuning)),
+        Section("transfer", "one-sided on shm, between two processes", transfer_rows(host, tuning)),
         Section("stream", "streams on shm, between two processes", stream_rows(host, tuning)),
         # The machine changes speed within most runs this long, so probes would drop them all.
         Section("tcp", "tcp, over a veth pair", tcp_rows(host, tuning, veth), veth.joined,

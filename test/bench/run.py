@@ -12,6 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import block
 import idle
 import report
 import verbs
@@ -44,7 +45,7 @@ def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--build", type=Path, default=Path("build"), metavar="FOLDER",
-        help="where bin/weir-perf and test/probe are (default: build)")
+        help="where bin/ and test/probe are (default: build)")
     add("--only", metavar="NAME,...", help="measure these sections or rows alone")
     add("--list", action="store_true",
         help="name the sections, rows and commands, and exit")
@@ -146,8 +147,8 @@ def main() -> int:
     args = parser.parse_args()
     host = Host(args.build, *(args.cpus or default_cpus()))
     tuning = Tuning(tuple(args.weir_args), tuple(args.client_args))
-    offered = [*sections(host, tuning), watched.section(host), idle.section(host),
-               *verbs.sections(host, tuning, args)]
+    offered = [*sections(host, tuning), block.section(host), watched.section(host),
+               idle.section(host), *verbs.sections(host, tuning, args)]
     wanted = chosen(offered, args.only, parser)
     if args.list:
         for section in wanted:

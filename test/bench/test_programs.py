@@ -59,6 +59,11 @@ def test_a_failing_command_is_reported_with_its_words():
         run(["sh", "-c", "echo no luck >&2; exit 3"])
 
 
+def test_a_child_that_ends_badly_when_stopped_is_reported():
+    with Process(["sleep", "60"]) as child, pytest.raises(BenchError, match="status -15"):
+        child.stop()
+
+
 def test_a_child_does_not_outlive_its_block():
     with Process(["sh", "-c", "echo $$; exec sleep 60"]) as child:
         child.wait_until(child.output, "it started")

@@ -49,7 +49,7 @@ def test_a_broken_rstream_run_has_no_figure(output, errors):
         rstream.read_figure(output, errors, "lat", 64)
 
 
-@pytest.mark.parametrize("section", ["verbs", "rstream-lat", "rstream-bw"])
+@pytest.mark.parametrize("section", ["verbs", "verbs-transfer", "rstream-lat", "rstream-bw"])
 @pytest.mark.parametrize("args, emulated", [([], True), (["--verbs-address", "192.0.2.1"], False)])
 def test_the_section_says_whether_it_is_emulated(section, args, emulated):
     listing = subprocess.check_output(

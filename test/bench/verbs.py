@@ -80,6 +80,19 @@ def _channel_rows(host: Host, tuning: Tuning, address: str, emulated: bool) -> l
     ]
 
 
+def _transfer_rows(host: Host, tuning: Tuning, address: str, emulated: bool) -> list[Row]:
+    if emulated:
+        tuning = Tuning(SMALL_POOLS + tuning.both, tuning.client)
+
+    def row(op: str) -> Row:
+        weir = WeirPerf(host, tuning.one_sided(op), "bw", MIB, seconds=RUN_S, verbs_address=address)
+        modes = tuple(Perftest(host, address, "bw", MIB, 32 if emulated else 5000, mode, op)
+                      for mode in ((), ("-t", "4"), ("-t", "1")))
+        return Row(f"verbs-{op}", f"1 MiB {op}s", BANDWIDTH, weir, f"ib_{op}_bw", modes, 0.9)
+
+    return [row("write"), row("read")]
+
+
 def _stream_rows(host: Host, tuning: Tuning, address: str, emulated: bool, test: str) -> list[Row]:
     """Both copy on both sides, and give the mean over a whole run."""
     def row(size: int, key: str, title: str) -> Row:
@@ -104,6 +117,7 @@ def sections(host: Host, tuning: Tuning, args: argparse.Namespace) -> list[Secti
     return [Section(key, f"{title}, {where}", rows, probed=False, on_verbs=True)
             for key, title, rows in (
                 ("verbs", "verbs", _channel_rows(*setup)),
+                ("verbs-transfer", "one-sided on verbs", _transfer_rows(*setup)),
                 ("rstream-lat", "stream latency", _stream_rows(*setup, "lat")),
                 ("rstream-bw", "stream bandwidth", _stream_rows(*setup, "bw")))]
 

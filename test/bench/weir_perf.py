@@ -34,6 +34,10 @@ class Tuning:
     def on_stream(self, copy: str) -> "Tuning":
         return Tuning(("--stream", *self.both), ("--copy", copy, *self.client))
 
+    def one_sided(self, op: str, *flags: str) -> "Tuning":
+        """The peers move one buffer again and again, and so does a depth of 1."""
+        return Tuning(self.both, ("--op", op, "--depth", "1", *flags, *self.client))
+
 
 @dataclass(frozen=True)
 class WeirPerf:
