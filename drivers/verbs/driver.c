@@ -20,6 +20,8 @@ static const struct weir_option options[] = {
 	 .help = "Times that a packet is sent again; rxe takes 7 as for ever. Not on iWARP."},
 	{SWITCH(imm), .help = "Use immediates, if the device has them."},
 	{SWITCH(paging), .help = "Offer on-demand paging, if the device has it."},
+	{OPTION(open_read_sinks, CHOICE), .choices = "off|on", .fallback = "off",
+	 .help = "Let peers write to whole regions, as iWARP adapters may demand of a read's."},
 	{OPTION(max_inline, BYTES), .max = 1024, .fallback = "512",
 	 .help = "Longest inline send to ask the device for."},
 	{OPTION(max_sges, COUNT), .min = 1, .max = VERBS_SGES_MAX, .fallback = "16",

@@ -81,10 +81,13 @@ mr_leave_to_children(const struct weir_mr *mr)
 }
 
 static unsigned int
-access_flags(uint32_t access)
+access_flags(const struct verbs_dev *dev, uint32_t access)
 {
 	unsigned int flags = 0;
 
+	/* iWARP answers a READ with tagged writes, which adapters check as any other. */
+	if ((access & WEIR_ACCESS_READ_SINK) && dev->is_iwarp && dev->conf.open_read_sinks)
+		access |= WEIR_ACCESS_REMOTE_WRITE;
 	if (access & (WEIR_ACCESS_LOCAL_WRITE | WEIR_ACCESS_REMOTE_WRITE))
 		flags |= IBV_ACCESS_LOCAL_WRITE;
 	if (access & WEIR_ACCESS_REMOTE_WRITE)
@@ -108,7 +111,7 @@ mr_register(struct verbs_mr *mr, uint32_t access)
 	if (base->addr == NULL && !on_demand && mr_allocate(mr) < 0)
 		return -rte_errno;
 	mr->ibv = ibv_reg_mr(verbs_dev_of(base->dev)->pd, base->addr, base->length,
-			     access_flags(access));
+			     access_flags(verbs_dev_of(base->dev), access));
 	if (mr->ibv == NULL) {
 		explain_refusal(base, errno);
 		return -rte_errno;

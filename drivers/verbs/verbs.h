@@ -32,6 +32,7 @@ struct verbs_conf {
 	uint64_t retry_count;
 	uint64_t imm;
 	uint64_t paging;
+	uint64_t open_read_sinks;
 	uint64_t max_inline;
 	uint64_t max_sges;
 	uint64_t max_send_depth;
