@@ -94,6 +94,15 @@ def test_rates_and_shares_are_those_of_the_interval(host):
     assert process["channels"][0]["stalled"]["tx_credit"] == pytest.approx(0.5, rel=0.2)
 
 
+def test_one_sided_transfers_count_in_the_way_that_their_bytes_go(host):
+    host.mock(channels={1: channel(0, tx_segments=Growing(9e3), tx_writes=Growing(1e3),
+                                   tx_write_bytes=Growing(1e9), tx_read_bytes=Growing(3e9))})
+    each, = host.top_json()[0]["channels"]
+    assert [each[f"{key}_per_s"] for key in ("tx_messages", "tx_bytes", "rx_bytes")
+            ] == pytest.approx([1e3, 1e9, 3e9], rel=0.2)
+    assert each["bottleneck"] == "none"
+
+
 def test_a_late_reply_does_not_skew_a_rate(host):
     host.mock(channels={1: channel(2e6)}).delays["/weir/chan/stats,1"] = 0.3
     process, = host.top_json()

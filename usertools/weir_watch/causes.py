@@ -45,7 +45,7 @@ class Cause(Enum):
         "For a stream, raise rx_ring or recv_queue.")
     SEND_QUEUE = (
         "own send queue", "Messages wait for a slot in the device's send queue.",
-        "Raise send_queue.")
+        "Raise send_queue, or for one-sided transfers transfer_window.")
     BOUNCE_POOL = (
         "bounce pool", "No buffers to pack or copy messages into.",
         "Raise bounce_memory, or send from registered memory.")

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from .sample import Record, Sample
 from .watcher import Address, Reading
 
-RATES = ("rx_messages", "rx_bytes", "tx_messages", "tx_bytes")
+# Each rate takes in the one-sided transfers that go the same way.
+RATES = {"rx_messages": "tx_reads", "rx_bytes": "tx_read_bytes",
+         "tx_messages": "tx_writes", "tx_bytes": "tx_write_bytes"}
 STALLS = {"tx_credit": "tx_stall_credit_ns", "tx_sendq": "tx_stall_sendq_ns",
           "tx_buffers": "tx_stall_buffers_ns", "rx_buffers": "rx_stall_buffers_ns",
           "rx_reader": "rx_stall_reader_ns"}
@@ -23,7 +25,8 @@ class Change:
         return now - before if now >= before else now
 
     def rate(self, key: str) -> float:
-        return self.growth(key) / (self.now.time - self.before.time)
+        one_sided = self.growth(RATES[key]) if key in RATES else 0
+        return (self.growth(key) + one_sided) / (self.now.time - self.before.time)
 
     def share(self, key: str) -> float:
         """Of the time, for a counter of nanoseconds."""
@@ -39,7 +42,7 @@ class Change:
 
     @property
     def moved_data(self) -> bool:
-        return any(map(self.growth, ("rx_frames", "tx_frames", *RATES)))
+        return any(map(self.growth, ("rx_frames", "tx_frames", "tx_segments", *RATES)))
 
 
 @dataclass(eq=False)
