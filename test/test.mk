@@ -12,7 +12,7 @@ PYTHON ?= /usr/bin/python3
 test% suite/% vm/%: export WEIR_CONFIG := /dev/null
 
 # Each of these folders is one Criterion program.
-SUITES := chan stream driver shm tcp sim unit
+SUITES := chan stream transfer driver shm tcp sim unit
 SUITE_BINS = $(SUITES:%=$(OUT)/test/%)
 
 STRESS_CHANNELS := 60
@@ -30,7 +30,10 @@ $(OUT)/test/chan: override LDFLAGS += -Wl,--wrap=nanosleep
 # It borrows the channel suite's fixture.
 $(OUT)/test/stream: $(call objects,test/chan/world.c test/chan/traffic.c test/chan/blame.c)
 
-# It borrows the same, and counts system calls.
+# It borrows the same, and the mock peer.
+$(OUT)/test/transfer: $(call objects,$(addprefix test/chan/,world.c traffic.c mock.c spy.c))
+
+# It borrows the fixture too, and counts system calls.
 $(OUT)/test/tcp: $(call objects,test/chan/world.c test/chan/traffic.c)
 $(OUT)/test/tcp: override LDFLAGS += $(foreach f,send recv sendmsg recvmsg epoll_wait,-Wl,--wrap=$f)
 
@@ -69,7 +72,7 @@ test-full:
 test-unit:
 	@config/packages install build test
 	@WEIR_TEST_TARGETS=sim $(MAKE) $(JOBS) --output-sync test-suites \
-		SUITES='unit driver chan stream'
+		SUITES='unit driver chan stream transfer'
 
 test-suites: $(SUITES:%=suite/%)
 

@@ -16,9 +16,9 @@ spy_post_send(struct weir_qp *qp, const struct weir_send_wr *wrs, uint16_t count
 	for (const struct weir_send_wr *wr = wrs; wr < wrs + posted; wr++, spy.sends++) {
 		spy.signalled += (wr->flags & WEIR_WR_SIGNAL) != 0;
 		if (spy.sends < SPY_KEPT)
-			spy.first_sends[spy.sends] =
-				(struct spied_send){wr->opcode, wr->flags, wr->nb_sges,
-						    wr->nb_sges == 0 ? NULL : wr->sges[0].addr};
+			spy.first_sends[spy.sends] = (struct spied_send){
+				wr->opcode, wr->flags, wr->nb_sges,
+				wr->nb_sges == 0 ? (struct weir_sge){0} : wr->sges[0]};
 	}
 	return posted;
 }
@@ -50,7 +50,7 @@ bool
 spy_saw_send_from(const void *addr)
 {
 	for (size_t i = 0; i < SPY_KEPT; i++)
-		if (spy.first_sends[i].addr == addr)
+		if (spy.first_sends[i].first.addr == addr)
 			return true;
 	return false;
 }

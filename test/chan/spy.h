@@ -13,7 +13,7 @@ struct spied_send {
 	uint8_t opcode;
 	uint8_t flags;
 	uint16_t nb_sges;
-	const void *addr; /* Of its first gather entry. */
+	struct weir_sge first; /* Its first gather entry, or zeroes. */
 };
 
 extern struct spy {

@@ -55,6 +55,7 @@ static void
 stamp(struct probe *probe, struct rte_mbuf *message, uint32_t number)
 {
 	probe->lengths[number % LENGTHS_KEPT] = message->pkt_len;
+	probe->notices[number % LENGTHS_KEPT] = 0;
 	message_fill(message, probe->salt + number);
 }
 
@@ -112,10 +113,20 @@ void
 check_received(struct probe *probe, const struct rte_mbuf *message)
 {
 	const struct probe *peer = probe->peer;
+	uint32_t length = peer->lengths[probe->received % LENGTHS_KEPT];
+	uint8_t right = peer->notices[probe->received % LENGTHS_KEPT];
+	struct weir_notice notice;
 
 	CHECK_THAT(probe->received, <, peer->sent);
-	CHECK_EQ(message->pkt_len, peer->lengths[probe->received % LENGTHS_KEPT]);
-	CHECK(message_matches(message, peer->salt + probe->received));
+	CHECK_EQ(weir_notice_get(message, &notice), right != 0);
+	if (right != 0) {
+		CHECK_EQ(notice.tag, wide_number(probe->received));
+		CHECK_EQ(notice.length, length);
+		CHECK_EQ(notice.right, right);
+	} else {
+		CHECK_EQ(message->pkt_len, length);
+		CHECK(message_matches(message, peer->salt + probe->received));
+	}
 	probe->received++;
 	test_arrivals++;
 }

@@ -5,7 +5,8 @@
 
 /*
  * Numbered messages. The receiver checks the length and every byte of each against
- * what its peer sent under that number, so a loss, a duplicate or a swap shows.
+ * what its peer sent under that number, so a loss, a duplicate or a swap shows. The notice
+ * of a transfer takes a number too.
  */
 
 #include "world.h"

@@ -124,16 +124,43 @@ probe_await_writable(struct probe *probe)
 /* Events */
 
 static void
+take_done(struct probe *probe, const struct weir_event *event)
+{
+	uint32_t number = probe->events[WEIR_EVENT_DONE];
+
+	CHECK_THAT(number, <, probe->transfers);
+	CHECK_EQ(event->cookie, wide_number(number));
+	CHECK_EQ(event->length, probe->transfer_lengths[number % LENGTHS_KEPT]);
+	if (probe->transfers_failed != 0)
+		CHECK_EQ(event->status, probe->transfer_status);
+	probe->transfers_failed += event->status != 0;
+	probe->transfer_status = event->status;
+	test_arrivals++;
+}
+
+static void
+take_closed(struct probe *probe, const struct weir_event *event)
+{
+	CHECK_EQ(probe->events[WEIR_EVENT_DONE], probe->transfers);
+	if (probe->transfers_failed != 0)
+		CHECK_EQ(event->status, probe->transfer_status);
+	probe->status = event->status;
+	probe->discarded = event->length;
+}
+
+static void
 check_event(const struct probe *probe, const struct weir_event *event, bool from_tx_poller)
 {
 	const uint32_t *seen = probe->events;
-	bool is_tx_event = event->type == WEIR_EVENT_WRITABLE || event->type == WEIR_EVENT_TX_ENDED;
+	bool is_tx_event = event->type == WEIR_EVENT_WRITABLE || event->type == WEIR_EVENT_DONE ||
+			   event->type == WEIR_EVENT_TX_ENDED;
 	bool is_split = world.split && probe->stream == NULL;
 
 	CHECK(event->kind == WEIR_KIND_STREAM ? event->stream == probe->stream
 					      : event->chan == probe->chan);
 	CHECK(event->kind != WEIR_KIND_LISTENER && event->type < EVENT_TYPES);
-	CHECK(event->cookie == 0 && is_all_zero(event->reserved, sizeof(event->reserved)));
+	CHECK(event->cookie == 0 || event->type == WEIR_EVENT_DONE);
+	CHECK(is_all_zero(event->reserved, sizeof(event->reserved)));
 	CHECK(seen[WEIR_EVENT_CLOSED] == 0);
 	CHECK(!probe->released || from_tx_poller);
 	CHECK(from_tx_poller == (is_split && is_tx_event));
@@ -143,10 +170,10 @@ check_event(const struct probe *probe, const struct weir_event *event, bool from
 		CHECK(seen[WEIR_EVENT_CONNECTED] == 1);
 	if (is_tx_event)
 		CHECK(seen[WEIR_EVENT_TX_ENDED] == 0);
-	if (event->type != WEIR_EVENT_CLOSED)
-		CHECK(event->status == 0 && event->length == 0);
-	else
+	if (event->type == WEIR_EVENT_CLOSED)
 		CHECK_EQ(seen[WEIR_EVENT_TX_ENDED], is_split && seen[WEIR_EVENT_WRITABLE] != 0);
+	else if (event->type != WEIR_EVENT_DONE)
+		CHECK(event->status == 0 && event->length == 0);
 }
 
 /* A listener's context is its node, and so at first is that of each channel from it. */
@@ -181,11 +208,11 @@ take_event(struct node *node, const struct weir_event *event, bool from_tx_polle
 	probe = probe_for(node, event);
 	CHECK(probe->node == node);
 	check_event(probe, event, from_tx_poller);
+	if (event->type == WEIR_EVENT_DONE)
+		take_done(probe, event);
+	else if (event->type == WEIR_EVENT_CLOSED)
+		take_closed(probe, event);
 	probe->events[event->type]++;
-	if (event->type == WEIR_EVENT_CLOSED) {
-		probe->status = event->status;
-		probe->discarded = event->length;
-	}
 }
 
 static void
@@ -475,6 +502,8 @@ baseline_now(void)
 	};
 	struct rte_malloc_socket_stats heap;
 
+	/* DPDK keeps its record of an mbuf flag for good. */
+	CHECK(chan_notices_init() == 0);
 	for (int socket = 0; socket < RTE_MAX_NUMA_NODES; socket++)
 		if (rte_malloc_get_socket_stats(socket, &heap) == 0)
 			now.heap_bytes += heap.heap_allocsz_bytes;

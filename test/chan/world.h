@@ -68,6 +68,13 @@ struct probe {
 	uint32_t received;
 	int tx_error; /* Why the latest offer fell short. */
 	uint32_t lengths[LENGTHS_KEPT];
+	uint8_t notices[LENGTHS_KEPT]; /* The right that each tells of, or 0 for a message. */
+
+	/* For transfer/area.h. Each that was accepted must have its WEIR_EVENT_DONE. */
+	uint32_t transfers;
+	uint32_t transfers_failed;
+	int transfer_status; /* Of the latest that is done. */
+	uint32_t transfer_lengths[LENGTHS_KEPT];
 
 	struct probe *next;
 };
@@ -127,6 +134,13 @@ probe_is_closed(const struct probe *probe)
 }
 
 void probe_await_writable(struct probe *probe);
+
+/* A cookie or tag that fills 64 bits. The first is 0, which must be as good as any other. */
+static inline uint64_t
+wide_number(uint32_t number)
+{
+	return number * UINT64_C(0x9e3779b97f4a7c15);
+}
 
 #define EXPECT_CLOSED(probe, expected)                                                             \
 	do {                                                                                       \

@@ -2,8 +2,9 @@
 
 /*
  * Split stages under TSan. Two ends, each with an RX thread and a TX thread, open
- * channel after channel, fill them both ways, and close or abort them. All the while,
- * telemetry is read; $RUNTIME_DIRECTORY must be a folder that no other process uses.
+ * channel after channel, fill them both ways with messages and transfers, and close them,
+ * abort them or revoke a token in use. All the while, telemetry is read;
+ * $RUNTIME_DIRECTORY must be a folder that no other process uses.
  *
  * Usage: stress DEVICE URI CHANNELS
  */
@@ -21,26 +22,22 @@
 #include <weir.h>
 
 #include "common/pattern.h"
+#include "mover.h"
+#include "require.h"
 #include "watcher.h"
 
 #define OPTIONS                                                                                    \
 	"frame_size=1K,memory=2M,send_memory=2M,bounce_memory=64K,unpack_buffers=256,"             \
 	"max_message=16K,window_max=8,window_idle=2ms,send_queue=8,signal_interval=4,tx_queue=8,"  \
+	"segment_size=1K,transfer_queue=2,transfer_window=2K,"                                     \
 	"keepalive_timeout=30s,connect_timeout=60s,linger=60s"
 #define AT_ONCE 4
 #define MESSAGES 300
 #define BURST 8
 #define ABORT_EVERY 5
+#define REVOKE_EVERY 7
+#define NOTICE_EVERY (MESSAGES / MOVES) /* Of the messages, and in the place of one. */
 #define TIME_LIMIT_S 240
-
-#define REQUIRE(condition)                                                                         \
-	do {                                                                                       \
-		if (!(condition)) {                                                                \
-			fprintf(stderr, "line %d: not so: %s (%s)\n", __LINE__, #condition,        \
-				weir_last_error());                                                \
-			_exit(EXIT_FAILURE);                                                       \
-		}                                                                                  \
-	} while (0)
 
 /* Shared by a channel's two ends, so that each can be held to what the other sent. */
 struct flow {
@@ -50,14 +47,17 @@ struct flow {
 		uint32_t sent;
 		uint32_t received; /* By the same end, from the other. */
 		int status;
+		struct mover mover;
 	} ends[2];
 	bool aborted;
+	bool revoked;
 };
 
 struct end {
 	unsigned int side;
 	struct weir_poller *rx;
 	struct weir_poller *tx;
+	struct weir_region *inboxes; /* One for each flow. */
 	unsigned int closed;
 };
 
@@ -80,6 +80,12 @@ all_finished(void)
 	return __atomic_load_n(&ends_finished, __ATOMIC_RELAXED) == 2;
 }
 
+static bool
+is_notice(uint32_t number)
+{
+	return number % NOTICE_EVERY == NOTICE_EVERY / 2;
+}
+
 static void
 send_burst(const struct end *end, struct direction *direction)
 {
@@ -91,6 +97,8 @@ send_burst(const struct end *end, struct direction *direction)
 		uint32_t number = direction->sent + count;
 		size_t offset = 0;
 
+		if (is_notice(number))
+			break;
 		messages[count] = weir_alloc(end->tx, message_length(number));
 		if (messages[count] == NULL)
 			break;
@@ -107,6 +115,40 @@ send_burst(const struct end *end, struct direction *direction)
 		weir_close(direction->chan);
 }
 
+static void
+send_more(const struct end *end, struct flow *flow)
+{
+	struct direction *ours = &flow->ends[end->side];
+	struct direction *theirs = &flow->ends[!end->side];
+
+	if (flow->revoked && end->side == 1 && ours->sent > MESSAGES / 4)
+		mover_revoke(&ours->mover, ours->chan);
+	if (is_notice(ours->sent))
+		ours->sent += mover_start(&ours->mover, &theirs->mover, ours->chan);
+	else
+		send_burst(end, ours);
+}
+
+static void
+on_tx_event(const struct end *end, const struct weir_event *event)
+{
+	struct direction *direction = event->context;
+
+	REQUIRE(direction != NULL);
+	if (event->type == WEIR_EVENT_DONE) {
+		mover_done(&direction->mover, event);
+	} else if (event->type == WEIR_EVENT_TX_ENDED) {
+		mover_close(&direction->mover);
+		direction->chan = NULL;
+	} else if (direction->chan == NULL) {
+		/* A peer that has mapped a region may go on copying from it. */
+		bool mappable = (direction->flow - flows) % 2 == 0 && !direction->flow->revoked;
+
+		direction->chan = event->chan;
+		mover_open(&direction->mover, end->tx, event->chan, mappable);
+	}
+}
+
 static void *
 tx_main(void *arg)
 {
@@ -116,19 +158,26 @@ tx_main(void *arg)
 	while (!all_finished()) {
 		uint16_t count = weir_poll(end->tx, events, RTE_DIM(events));
 
-		for (uint16_t i = 0; i < count; i++) {
-			struct direction *direction = events[i].context;
-
-			REQUIRE(direction != NULL);
-			direction->chan =
-				events[i].type == WEIR_EVENT_WRITABLE ? events[i].chan : NULL;
-		}
+		for (uint16_t i = 0; i < count; i++)
+			on_tx_event(end, &events[i]);
 		for (unsigned int i = 0; i < flow_count; i++)
 			if (flows[i].ends[end->side].chan != NULL)
-				send_burst(end, &flows[i].ends[end->side]);
+				send_more(end, &flows[i]);
 		sched_yield();
 	}
 	return NULL;
+}
+
+static void
+check_message(const struct rte_mbuf *message, uint32_t number)
+{
+	size_t offset = 0;
+
+	REQUIRE(message->pkt_len == message_length(number));
+	for (const struct rte_mbuf *m = message; m != NULL; m = m->next) {
+		REQUIRE(pattern_matches(rte_pktmbuf_mtod(m, void *), m->data_len, number, offset));
+		offset += m->data_len;
+	}
 }
 
 static void
@@ -138,14 +187,11 @@ receive_all(struct weir_chan *chan, struct direction *direction)
 	uint64_t value;
 
 	for (; weir_rx_burst(chan, &message, 1) == 1; direction->received++) {
-		size_t offset = 0;
-
-		REQUIRE(message->pkt_len == message_length(direction->received));
-		for (const struct rte_mbuf *m = message; m != NULL; m = m->next) {
-			REQUIRE(pattern_matches(rte_pktmbuf_mtod(m, void *), m->data_len,
-						direction->received, offset));
-			offset += m->data_len;
-		}
+		if (is_notice(direction->received))
+			mover_check_notice(&direction->mover, message,
+					   direction->received / NOTICE_EVERY);
+		else
+			check_message(message, direction->received);
 		rte_pktmbuf_free(message);
 	}
 	REQUIRE(weir_chan_get_u64(chan, "rnr", &value) == 0 && value == 0);
@@ -168,9 +214,13 @@ on_rx_event(struct end *end, const struct weir_event *event)
 	char greeting[16];
 
 	if (event->type == WEIR_EVENT_CONNECTED) {
+		size_t index;
+
 		weir_chan_get(event->chan, "greeting", greeting, sizeof(greeting));
-		weir_chan_set_context(event->chan,
-				      &flows[strtoul(greeting, NULL, 10)].ends[end->side]);
+		index = strtoul(greeting, NULL, 10);
+		direction = &flows[index].ends[end->side];
+		weir_chan_set_context(event->chan, direction);
+		mover_offer_inbox(&direction->mover, event->chan, end->inboxes, index);
 		return;
 	}
 	REQUIRE(event->type == WEIR_EVENT_READABLE || event->type == WEIR_EVENT_CLOSED);
@@ -210,7 +260,9 @@ check_flow(const struct flow *flow)
 		const struct direction *ours = &flow->ends[side];
 		const struct direction *theirs = &flow->ends[!side];
 
-		REQUIRE(ours->status == 0 || flow->aborted);
+		REQUIRE(ours->status == 0 || flow->aborted || flow->revoked);
+		REQUIRE(ours->mover.done == ours->mover.started);
+		REQUIRE(ours->mover.status == 0 || ours->mover.status == ours->status);
 		REQUIRE(ours->received <= theirs->sent);
 		if (ours->status == 0)
 			REQUIRE(ours->received == theirs->sent && theirs->received == ours->sent &&
@@ -225,6 +277,8 @@ end_open(struct end *end, const char *device)
 	REQUIRE(end->rx != NULL);
 	end->tx = weir_poller_split(end->rx);
 	REQUIRE(end->tx != NULL && weir_poller_open_dev(end->rx, device) == 0);
+	end->inboxes = weir_region_alloc(end->tx, flow_count * MOVER_INBOX, 0);
+	REQUIRE(end->inboxes != NULL);
 	if (end->side == 1)
 		REQUIRE(weir_listen(end->rx, uri, NULL, NULL) != NULL);
 }
@@ -234,6 +288,7 @@ end_close(const struct end *end)
 {
 	uint64_t in_use;
 
+	REQUIRE(weir_poller_get_u64(end->rx, "exports", &in_use) == 0 && in_use == 0);
 	REQUIRE(weir_poller_get_u64(end->rx, "buffers_in_use", &in_use) == 0 && in_use == 0);
 	weir_poller_destroy(end->rx);
 }
@@ -253,7 +308,8 @@ main(int argc, char **argv)
 	REQUIRE(flows != NULL);
 	for (unsigned int i = 0; i < flow_count; i++)
 		flows[i] = (struct flow){{{.flow = &flows[i]}, {.flow = &flows[i]}},
-					 i % ABORT_EVERY == ABORT_EVERY - 1};
+					 i % ABORT_EVERY == ABORT_EVERY - 1,
+					 i % REVOKE_EVERY == REVOKE_EVERY - 1};
 	alarm(TIME_LIMIT_S);
 	REQUIRE(weir_eal_init(RTE_DIM(eal_args), eal_args, OPTIONS, WEIR_EAL_KEEP_AFFINITY) == 0);
 

@@ -38,11 +38,12 @@ $(OUT)/test/verbs: $(call objects,test/verbs/*.c test/chan/world.c test/chan/tra
 
 # Each run has a guest of its own, in which one thread polls.
 VM_RUNS := chan@rxe chan@rxe-bare chan@siw driver@rxe driver@rxe-bare driver@siw \
-	stream@rxe stream@rxe-bare stream@siw verbs@rxe,siw
+	stream@rxe stream@rxe-bare stream@siw transfer@rxe,siw verbs@rxe,siw
 .PHONY: test-vm-suites $(VM_RUNS:%=vm/%)
 
 STREAM_VM_ARGS := --filter 'device/*'
 vm/stream@%: SUITE_ARGS ?= $(STREAM_VM_ARGS)
+vm/transfer@%: SUITE_ARGS ?= --filter '!(bulk)/*'
 
 test-vm-suites:
 	@$(MAKE) $(JOBS) --output-sync $(VM_RUNS:%=vm/%)
