@@ -91,7 +91,8 @@ async_take(struct verbs_dev *dev, const struct ibv_async_event *event)
 		qp_fault(event, dev->is_iwarp ? WEIR_STATUS_BROKEN : WEIR_STATUS_FATAL);
 		break;
 	case IBV_EVENT_QP_REQ_ERR:
-		qp_fault(event, WEIR_STATUS_PROTOCOL);
+		/* siw says this of any READ that it fails to answer, as when the peer is gone. */
+		qp_fault(event, dev->is_iwarp ? WEIR_STATUS_BROKEN : WEIR_STATUS_PROTOCOL);
 		break;
 	case IBV_EVENT_QP_ACCESS_ERR:
 		qp_fault(event, WEIR_STATUS_REMOTE_ACCESS);
