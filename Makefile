@@ -17,7 +17,7 @@ JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 objects = $(patsubst %.c,$(OUT)/obj/%.o,$(wildcard $(1)))
 
 LIB_OBJS := $(call objects,lib/*/*.c drivers/*/*.c)
-APPS := cat perf testpmd
+APPS := blk cat perf testpmd
 LIBS := $(OUT)/lib/libweir.so $(OUT)/lib/libweir.a
 TOOLS := $(patsubst usertools/%,$(OUT)/bin/%,$(wildcard usertools/weir-*))
 BINS := $(APPS:%=$(OUT)/bin/weir-%) $(TOOLS) $(OUT)/examples/echo
@@ -80,6 +80,8 @@ $(OUT)/lib/libweir.a: $(LIB_OBJS) lib/version.map
 
 $(OUT)/bin/weir-%: $$(call objects,apps/$$*/*.c apps/common/*.c) $(OUT)/lib/libweir.a
 	$(call link)
+
+$(OUT)/bin/weir-blk: private OTHER_LIBS += -luring
 
 $(TOOLS): $(OUT)/bin/%: usertools/%
 	@mkdir -p $(@D)

@@ -101,17 +101,11 @@ complete(struct blk_client *client, uint16_t id, int status)
 static bool
 send_message(struct blk_client *client, const void *bytes, uint32_t length)
 {
-	struct rte_mbuf *message = weir_alloc(client->poller, length);
+	int result = blk_send(client->poller, client->chan, bytes, length);
 
-	if (message == NULL)
-		return false;
-	memcpy(rte_pktmbuf_mtod(message, void *), bytes, length);
-	if (weir_tx_burst(client->chan, &message, 1) == 1)
-		return true;
-	if (rte_errno == EMSGSIZE)
-		fail(client, -EMSGSIZE, "the target's max_message is too small for requests");
-	rte_pktmbuf_free(message);
-	return false;
+	if (result == -EMSGSIZE)
+		fail(client, result, "the target's max_message is too small for requests");
+	return result == 0;
 }
 
 static void

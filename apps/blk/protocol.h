@@ -17,6 +17,7 @@
 
 #include <rte_byteorder.h>
 #include <rte_common.h>
+#include <rte_errno.h>
 #include <rte_mbuf.h>
 #include <weir.h>
 
@@ -92,6 +93,21 @@ blk_op_moves_data(unsigned int op)
 	return op == BLK_OP_READ || op == BLK_OP_WRITE;
 }
 
+/** Send up to a frame's bytes as a message. 0, or the error of weir_alloc() or weir_tx_burst(). */
+static inline int
+blk_send(struct weir_poller *poller, struct weir_chan *chan, const void *bytes, uint32_t length)
+{
+	struct rte_mbuf *message = weir_alloc(poller, length);
+
+	if (message == NULL)
+		return -rte_errno;
+	memcpy(rte_pktmbuf_mtod(message, void *), bytes, length);
+	if (weir_tx_burst(chan, &message, 1) == 1)
+		return 0;
+	rte_pktmbuf_free(message);
+	return -rte_errno;
+}
+
 /** Copy out a message's first @p size bytes. False if it is shorter, or is a notice. */
 static inline bool
 blk_read_head(const struct rte_mbuf *message, void *head, uint32_t size)
@@ -118,7 +134,7 @@ blk_read_batch(const struct rte_mbuf *message, void *entries, uint32_t size)
 
 /* A status is an index into this, as errno values differ between systems. Only append. */
 static const int blk_status_errors[] = {
-	0, EIO, EINVAL, EROFS, ENOSPC, ENOMEM, EOPNOTSUPP, EPERM, EPROTONOSUPPORT, EUSERS,
+	0, EIO, EINVAL, EROFS, ENOSPC, ENOMEM, EOPNOTSUPP, EPERM, EPROTONOSUPPORT,
 };
 
 #define BLK_STATUS_IO 1

@@ -8,7 +8,7 @@ import pytest
 from lab import URI
 
 # Each app, and a flag of its own.
-APPS = {"cat": "--progress", "perf": "--burst N", "testpmd": "--burst N"}
+APPS = {"blk": "--file PATH", "cat": "--progress", "perf": "--burst N", "testpmd": "--burst N"}
 
 
 def check_refusal(process, words):
@@ -99,7 +99,21 @@ def test_testpmd_flags(lab, args, words):
     check_refusal(lab.testpmd_client(*args), words)
 
 
-@pytest.mark.parametrize("app", ["cat", "testpmd"])
+@pytest.mark.parametrize("args, words", [
+    (["--listen", URI], ["--file"]),
+    (["--listen", URI, "--file", "disk", "--depth", "1"], ["--depth", "--connect"]),
+    (["--connect", URI], ["--bench"]),
+    (["--connect", URI, "--bench", "--read-only"], ["--read-only", "--listen"]),
+    (["--connect", URI, "--bench", "--count", "1", "--seconds", "1"], ["--count", "--seconds"]),
+    (["--pattern", "trim"], ["'trim'", "read, randread, write or randwrite"]),
+    (["--block-size", "2M"], ["--block-size", "'2M'", "1 to 1M"]),
+    (["--depth", "129"], ["--depth", "'129'", "1 to 128"]),
+])
+def test_blk_flags(lab, args, words):
+    check_refusal(lab.app("blk", *args), words)
+
+
+@pytest.mark.parametrize("app", ["blk", "cat", "testpmd"])
 def test_an_address_is_needed(lab, app):
     check_refusal(lab.app(app), ["--listen", "--connect"])
 
