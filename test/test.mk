@@ -25,7 +25,7 @@ $(SUITE_BINS): $(OUT)/test/%: $$(call objects,test/$$*/*.c test/common/*.c) $(LI
 	$(call link,-lcriterion)
 
 # It watches pollers sleep.
-$(OUT)/test/chan: override LDFLAGS += -Wl,--wrap=nanosleep
+$(OUT)/test/chan: override LDFLAGS += -Wl,--wrap=weir_futex_wait
 
 # It borrows the channel suite's fixture.
 $(OUT)/test/stream: $(call objects,test/chan/world.c test/chan/traffic.c test/chan/blame.c)

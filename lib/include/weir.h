@@ -277,6 +277,13 @@ struct weir_event {
  */
 uint16_t weir_poll(struct weir_poller *poller, struct weir_event *events, uint16_t max);
 
+/**
+ * With idle=sleep, end the poller's sleep, or else have it skip the next. Call it after
+ * handing work to its owner, which sees that work once weir_poll() returns. It makes a
+ * system call only if the poller is asleep. Any thread.
+ */
+void weir_poller_wake(struct weir_poller *poller);
+
 /* Connecting */
 
 /**

@@ -2,12 +2,12 @@
 
 #include "poller/pace.h"
 
-#include <time.h>
-
 #include <rte_eal.h>
 #include <rte_lcore.h>
 
 #include "base/clock.h"
+#include "base/fork.h"
+#include "base/futex.h"
 #include "poller/poller.h"
 
 /* After data has moved, more is likely: a poller keeps spinning this long. */
@@ -49,16 +49,34 @@ weir_pace_init(struct weir_poller *poller)
 	poller->pace.longest_sleep = conf->idle == WEIR_IDLE_SLEEP ? conf->idle_sleep : 0;
 }
 
+void
+weir_poller_wake(struct weir_poller *poller)
+{
+	uint32_t *rest = &poller->pace.rest;
+
+	if (weir_check_unforked() == 0 &&
+	    __atomic_exchange_n(rest, WEIR_REST_WOKEN, __ATOMIC_RELEASE) == WEIR_REST_ASLEEP)
+		weir_futex_wake(rest);
+}
+
+/* Each exchange may take a wake-up, and with it what the waker wrote before. */
+static void
+sleep_unless_woken(uint32_t *rest, uint64_t ns)
+{
+	if (__atomic_exchange_n(rest, WEIR_REST_ASLEEP, __ATOMIC_ACQUIRE) != WEIR_REST_WOKEN)
+		weir_futex_wait(rest, WEIR_REST_ASLEEP, ns);
+	__atomic_exchange_n(rest, WEIR_REST_AWAKE, __ATOMIC_ACQUIRE);
+}
+
 static void
 pace_sleep(struct weir_poller *poller, uint64_t now)
 {
 	struct weir_pace *pace = &poller->pace;
 	uint64_t quiet = weir_clock_to_ns(now - pace->last_moved);
-	struct timespec length = {.tv_nsec = RTE_MIN(quiet / QUIET_PER_SLEEP, pace->longest_sleep)};
 
 	if (quiet < SPIN_NS || weir_events_are_new(&poller->sources))
 		return;
-	nanosleep(&length, NULL);
+	sleep_unless_woken(&pace->rest, RTE_MIN(quiet / QUIET_PER_SLEEP, pace->longest_sleep));
 	pace->last_read = weir_clock_read();
 	weir_count(poller->counters.idle_cycles, pace->last_read - now);
 	weir_count(poller->counters.sleep_cycles, pace->last_read - now);

@@ -13,11 +13,14 @@
 
 struct weir_poller;
 
+enum weir_rest { WEIR_REST_AWAKE, WEIR_REST_ASLEEP, WEIR_REST_WOKEN };
+
 struct weir_pace {
 	/* Since the last reading. Keepalives are work, but only data keeps a poller awake. */
 	bool worked;
 	bool moved_data; /* Messages, or credit for them. */
 
+	uint32_t rest; /* An enum weir_rest, as a futex. Any thread may set it to WOKEN. */
 	uint32_t lcore;
 	uint32_t tid;
 	uint64_t last_read;  /* 0 before the first turn. */

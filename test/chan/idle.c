@@ -2,28 +2,57 @@
 
 /* Busy and idle cycles, and idle=sleep. The program is linked so that it sees every sleep. */
 
+#include <pthread.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "traffic.h"
 
 #define US UINT64_C(1000)
+#define WAKE_SECONDS 15
 
 static struct {
 	uint64_t count;
 	uint64_t longest;
+	struct weir_poller *to_wake; /* If set, the next sleep lasts until a thread wakes this. */
 } naps;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names. */
-int __real_nanosleep(const struct timespec *length, struct timespec *left);
-int __wrap_nanosleep(const struct timespec *length, struct timespec *left);
+void __real_weir_futex_wait(uint32_t *word, uint32_t value, uint64_t ns);
+void __wrap_weir_futex_wait(uint32_t *word, uint32_t value, uint64_t ns);
+
+static void *
+wake_soon(void *poller)
+{
+	/* Either order must work. This makes the harder one likely. */
+	usleep(10000);
+	weir_poller_wake(poller);
+	return NULL;
+}
+
+static void
+sleep_until_woken(uint32_t *word, uint32_t value)
+{
+	time_t start = time(NULL);
+	pthread_t waker;
+
+	CHECK_EQ(pthread_create(&waker, NULL, wake_soon, naps.to_wake), 0);
+	naps.to_wake = NULL;
+	__real_weir_futex_wait(word, value, 1000 * MS * 2 * WAKE_SECONDS);
+	CHECK_LE(time(NULL) - start, WAKE_SECONDS);
+	pthread_join(waker, NULL);
+}
 
 /* Simulated time passes with each poll, so there a real sleep would only slow the test. */
-int
-__wrap_nanosleep(const struct timespec *length, struct timespec *left)
+void
+__wrap_weir_futex_wait(uint32_t *word, uint32_t value, uint64_t ns)
 {
 	naps.count++;
-	naps.longest = RTE_MAX(naps.longest, length->tv_sec * 1000 * MS + length->tv_nsec);
-	return target_is_sim() ? 0 : __real_nanosleep(length, left);
+	naps.longest = RTE_MAX(naps.longest, ns);
+	if (naps.to_wake != NULL)
+		sleep_until_woken(word, value);
+	else if (!target_is_sim())
+		__real_weir_futex_wait(word, value, ns);
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
 
@@ -106,6 +135,47 @@ CHAN_TEST_ON_SIM(idle, keepalives_and_unread_messages_do_not_keep_it_awake)
 	node_poll(link.b->node);
 	CHECK(naps.count > 0);
 	take_all(link.b);
+}
+
+/* A poller that has been quiet for long enough to sleep in every turn. */
+static struct weir_poller *
+sleepy_poller(void)
+{
+	struct link link = link_open("idle=sleep");
+
+	pass_time(10 * MS);
+	forget_naps();
+	return link.a->node->poller;
+}
+
+static void
+poll_times(struct weir_poller *poller, unsigned int turns)
+{
+	struct weir_event event;
+
+	while (turns-- > 0)
+		CHECK_EQ(weir_poll(poller, &event, 1), 0);
+}
+
+CHAN_TEST_ON_SIM(idle, wakes_before_a_sleep_skip_that_one_alone)
+{
+	struct weir_poller *poller = sleepy_poller();
+
+	weir_poller_wake(poller);
+	weir_poller_wake(poller);
+	poll_times(poller, 1);
+	CHECK_EQ(naps.count, 0);
+	poll_times(poller, 1);
+	CHECK_EQ(naps.count, 1);
+}
+
+CHAN_TEST_ON_SIM(idle, another_thread_ends_a_sleep)
+{
+	struct weir_poller *poller = sleepy_poller();
+
+	naps.to_wake = poller;
+	poll_times(poller, 2);
+	CHECK_EQ(naps.count, 2);
 }
 
 CHAN_TEST(idle, sleeping_pollers_connect_deliver_and_close)
