@@ -21,13 +21,14 @@ APPS := blk cat perf testpmd
 LIBS := $(OUT)/lib/libweir.so $(OUT)/lib/libweir.a
 TOOLS := $(patsubst usertools/%,$(OUT)/bin/%,$(wildcard usertools/weir-*))
 BINS := $(APPS:%=$(OUT)/bin/weir-%) $(TOOLS) $(OUT)/examples/echo
+PLUGIN := $(OUT)/lib/nbdkit-weir-plugin.so
 
 .PHONY: all run clean check-packages
 .DELETE_ON_ERROR:
 .SECONDARY:
 .SECONDEXPANSION:
 
-all: $(LIBS) $(BINS)
+all: $(LIBS) $(BINS) $(PLUGIN)
 
 check-packages:
 	@config/packages check build
@@ -82,6 +83,13 @@ $(OUT)/bin/weir-%: $$(call objects,apps/$$*/*.c apps/common/*.c) $(OUT)/lib/libw
 	$(call link)
 
 $(OUT)/bin/weir-blk: private OTHER_LIBS += -luring
+
+# It shows nbdkit one symbol, and stays loaded because some of EAL's threads never end.
+PLUGIN_OBJS := $(call objects,apps/nbdkit/*.c apps/blk/client.c)
+PLUGIN_FLAGS := -shared -Wl,--exclude-libs,ALL,-z,nodelete
+$(PLUGIN_OBJS): PART_CFLAGS = $(APP_CFLAGS) -fPIC -fvisibility=hidden
+$(PLUGIN): $(PLUGIN_OBJS) $(OUT)/lib/libweir.a
+	$(call link,$(PLUGIN_FLAGS))
 
 $(TOOLS): $(OUT)/bin/%: usertools/%
 	@mkdir -p $(@D)

@@ -28,6 +28,7 @@ MAY_INCLUDE: dict[str, set[str]] = {
     "lib/stream": POLLERS | {"lib/conn"},
     "drivers": ANYWHERE | DEVICES | {"drivers/common"},
     "apps": {"lib/include", "apps/common"},
+    "apps/nbdkit": {"lib/include", "apps/common", "apps/blk"},
 }
 SEARCH_PATH = ("lib/include", "lib", "apps", "drivers", "test", ".")
 

@@ -11,7 +11,7 @@ import include_rule
 HEADERS = """lib/include/weir.h lib/base/error.h lib/conf/options.h lib/credit/credit.h
     lib/dev/dev.h lib/mem/pool.h lib/poller/poller.h lib/chan/chan.h lib/telemetry/counters.h
     drivers/common/ring.h drivers/shm/link.h drivers/sim/model.h
-    apps/common/args.h apps/perf/client.h test/common/rig.h""".split()
+    apps/common/args.h apps/blk/client.h apps/perf/client.h test/common/rig.h""".split()
 
 
 def plant(tree, folder, text):
@@ -29,6 +29,7 @@ def plant(tree, folder, text):
     ("drivers/shm", '#include "link.h"\n#include "../common/ring.h"\n#include "dev/dev.h"'),
     ("drivers/verbs", "#include <infiniband/verbs.h>"),
     ("apps/perf", '#include <weir.h>\n#include "common/args.h"\nchar *uri = "shm://x";'),
+    ("apps/nbdkit", '#include <weir.h>\n#include "blk/client.h"'),
 ])
 def test_allowed(tmp_path, folder, text):
     assert list(include_rule.faults(plant(tmp_path, folder, text))) == []
@@ -52,6 +53,7 @@ def test_allowed(tmp_path, folder, text):
     ("drivers/shm", '#include "sim/model.h"', "in drivers/sim"),
     ("apps/perf", '#include "../../lib/base/error.h"', "in lib/base"),
     ("apps/testpmd", '#include "perf/client.h"', "in apps/perf"),
+    ("apps/nbdkit", '#include "perf/client.h"', "in apps/perf"),
 ])
 def test_refused(tmp_path, folder, text, words):
     (fault,) = include_rule.faults(plant(tmp_path, folder, text))
