@@ -13,6 +13,7 @@ import struct
 import subprocess
 import sys
 from collections import namedtuple
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -343,6 +344,39 @@ def test_a_client_that_connects_again_ends_its_old_requests(lab):
     assert new.hello(client_id=b"same").write(4096, b"n" * 4096) == OK
     target.says("connected again").send(signal.SIGTERM).exits(0)
     assert path.read_bytes()[4096:8192] == b"n" * 4096
+
+
+@contextmanager
+def writes_held(folder):
+    subprocess.check_call(["fsfreeze", "--freeze", folder])
+    try:
+        yield
+    finally:
+        subprocess.check_call(["fsfreeze", "--unfreeze", folder])
+
+
+@pytest.mark.root
+@pytest.mark.full
+def test_a_write_in_flight_holds_back_its_clients_return_and_a_restart(lab):
+    holder = lab.start("unshare", "-m", "sh", "-ec",
+                       "truncate -s 16M image; mkfs.ext4 -q image; mkdir mnt; mount image mnt;"
+                       "truncate -s 1M mnt/disk; echo ready; exec sleep 3600").says("ready")
+    folder = Path(f"/proc/{holder.pid}/cwd/mnt")
+    device = attach_loop(lab, folder / "disk")
+    in_flight = Path("/sys/block", device.name, "inflight")
+    target = serve(lab, device)
+    old, new = Peer(lab).hello(client_id=b"same"), Peer(lab)
+    with writes_held(folder):
+        old.send([Request(WRITE, 0, 4096)])
+        until(lambda: in_flight.read_text().split()[1] != "0", "the write to reach the device")
+        new.socket.send(HELLO.pack(b"WBLK", 1, 1, b"same", new.token))
+        target.says("connected again")
+        assert Peer(lab).hello().welcome.status == OK
+        target.send(signal.SIGKILL)
+        assert new.socket.recv(4096) == b""
+        # With --read-only, nothing but the lock can refuse it.
+        start_target(lab, device, "--read-only", "--lock-timeout", 0).exits(1).says("locked")
+    serve(lab, device)
 
 
 def test_ids_tell_a_restart_from_another_disk(lab):
