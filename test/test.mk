@@ -54,7 +54,7 @@ $(OUT)/test/reference $(OUT)/test/sample: $(OUT)/test/%: $(OUT)/obj/test/doc/%.o
 	$(call link)
 
 # Roughly the longest first, so that the short ones fill the gaps at the end.
-SINGLE_CPU_TESTS = $(VM_RUNS:%=vm/%) test-asan test-python-light test-vm-rig test-suites
+SINGLE_CPU_TESTS = $(VM_RUNS:%=vm/%) test-asan test-python-light test-vm-nbd test-vm-rig test-suites
 
 test:
 	@config/packages install build test vm

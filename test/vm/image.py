@@ -18,6 +18,7 @@ HERE = Path(__file__).resolve().parent
 CHECKOUT = HERE.parent.parent
 BUSYBOX = Path("/bin/busybox")
 GUEST_FILES = [HERE / name for name in ("init", "agent.py", "wire.py")]
+KERNEL_RECIPE = [HERE / "make-kernel", HERE / "mend-siw"]
 XZ_MAGIC = b"\xfd7zXZ\0"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -115,6 +116,10 @@ def build_boot_files(kernel: Path, folder: Path, lock: int) -> None:
     shutil.rmtree(root)
 
 
+def kernel_folder() -> Path:
+    return cached(f"kernel-{architecture().debian}", KERNEL_RECIPE, build_kernel)
+
+
 def prepare() -> tuple[Path, Path]:
     """The kernel and the initramfs, after installing the packages that are missing."""
     name = architecture().debian
@@ -122,9 +127,8 @@ def prepare() -> tuple[Path, Path]:
                       stdin=subprocess.DEVNULL).returncode:
         raise RigError("the rig's packages are not installed")
     try:
-        recipe = [HERE / "make-kernel", HERE / "mend-siw"]
-        kernel = cached(f"kernel-{name}", recipe, build_kernel)
-        inputs = [*recipe, kernel / "vmlinuz", Path(__file__), BUSYBOX, *GUEST_FILES]
+        kernel = kernel_folder()
+        inputs = [*KERNEL_RECIPE, kernel / "vmlinuz", Path(__file__), BUSYBOX, *GUEST_FILES]
         boot = cached(f"boot-{name}", inputs,
                       lambda folder, lock: build_boot_files(kernel, folder, lock))
     except (OSError, subprocess.CalledProcessError) as error:

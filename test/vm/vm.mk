@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Targets that boot a guest. See doc/vm.md.
 
-.PHONY: vm-shell test-vm test-vm-rig test-vm-e2e test-vm-rsocket
+.PHONY: vm-shell test-vm test-vm-rig test-vm-e2e test-vm-nbd test-vm-rsocket
 
 vm-shell:
 	@config/packages install build vm
@@ -14,6 +14,7 @@ test-vm:
 	@$(MAKE) test-vm-rig
 	@$(MAKE) test-vm-suites
 	@$(MAKE) test-vm-e2e
+	@$(MAKE) test-vm-nbd
 	@$(MAKE) test-vm-rsocket
 
 test-vm-rig:
@@ -21,6 +22,9 @@ test-vm-rig:
 
 test-vm-e2e: all
 	@$(PYTEST) test/vm/test_between_hosts.py test/vm/test_host.py
+
+test-vm-nbd: all
+	@$(PYTEST) test/vm/test_nbd_verbs.py
 
 test-vm-rsocket: all $(OUT)/test/rsocket
 	@$(PYTEST) test/vm/test_rsocket.py
