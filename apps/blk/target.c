@@ -69,6 +69,9 @@ turn(struct target *target)
 	LIST_FOREACH(session, &service->sessions, link)
 		session_start_requests(session);
 	target->disk_busy = disk_poll(service->disk);
+	/* Nothing would end the poller's sleep when the disk is done. */
+	if (target->disk_busy)
+		weir_poller_wake(service->poller);
 	for (session = LIST_FIRST(&service->sessions); session != NULL; session = next) {
 		next = LIST_NEXT(session, link);
 		session_send(session);
