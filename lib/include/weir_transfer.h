@@ -76,8 +76,9 @@ int weir_export(struct weir_chan *chan, struct weir_region *region, uint64_t off
 		uint64_t length, unsigned int rights, struct weir_token *token);
 
 /**
- * End an export. On return the token reaches nothing, whatever the peer does, and a
- * transfer that still uses it ends the channel. RX or TX thread; may block.
+ * End an export. On return the token reaches nothing, and a transfer that still uses it
+ * ends the channel. doc/transfers.md says what each device enforces. RX or TX thread;
+ * may block, but never waits for the peer.
  *
  * @return 0, or -ENOENT if the channel has no such export, or no longer.
  */
