@@ -105,8 +105,8 @@ test-model:
 	@test/model/check $(MODEL_ARGS) $(BUILD)/model
 
 # Their programs mostly sleep, and they leave the host's hugepages as they are.
-LIGHT_E2E := $(patsubst %,test/e2e/test_%.py,check config exporter nbd nbd_restart relay shell \
-	telemetry top_view usage)
+LIGHT_E2E := $(patsubst %,test/e2e/test_%.py,blk check config exporter nbd nbd_restart relay \
+	shell telemetry top_view usage)
 
 test-python:
 	@$(MAKE) test-python-light
