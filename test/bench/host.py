@@ -93,8 +93,10 @@ def reserved_hugepages() -> Iterator[None]:
         yield
         return
     before = int(count.read_text())
+    # The count includes these, but to write it back would keep them for good.
+    surplus = int((HUGEPAGES / "surplus_hugepages").read_text())
     try:
         count.write_text(str(before + lacking))
         yield
     finally:
-        count.write_text(str(before))
+        count.write_text(str(before - surplus))

@@ -77,12 +77,14 @@ def test_busy_time_leaves_out_waiting_and_other_cpus():
     assert host.busy_ticks(stat, 1) == 63
 
 
-def test_hugepages_are_topped_up_and_put_back_on_exit(tmp_path, monkeypatch):
+@pytest.mark.parametrize("surplus", [0, 3])
+def test_hugepages_are_topped_up_and_put_back_on_exit(tmp_path, monkeypatch, surplus):
     monkeypatch.setattr(host, "HUGEPAGES", tmp_path)
     count = tmp_path / "nr_hugepages"
     count.write_text("10\n")
     (tmp_path / "free_hugepages").write_text("4\n")
+    (tmp_path / "surplus_hugepages").write_text(f"{surplus}\n")
     with pytest.raises(SystemExit), host.reserved_hugepages():
         assert int(count.read_text()) == 6 + host.HUGEPAGES_WANTED
         raise SystemExit
-    assert int(count.read_text()) == 10
+    assert int(count.read_text()) == 10 - surplus
