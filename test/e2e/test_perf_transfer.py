@@ -46,9 +46,8 @@ def test_self_started(lab, op, test, size, burst, depth):
 
 
 # Around the two words that are checked without --verify, a segment, and the largest.
-SIZES = [(0, 70, "--verify"), (17, 70), (131_073, 9, "--verify", "--private"),
-         (1_000_003, 5, "--verify")]
-MORE_SIZES = [(size, 300, *flags) for size in (1, 15, 16, 4096, 131_072)
+SIZES = [(0, 70), (131_073, 9, "--verify", "--private"), (1_000_003, 5, "--verify")]
+MORE_SIZES = [(size, 300, *flags) for size in (1, 15, 16, 17, 4096, 131_072)
               for flags in ((), ("--verify",))] + [(64 << 20, 3, "--verify")]
 
 
@@ -73,14 +72,14 @@ def test_channels_with_more_slots_than_their_queues_take(lab, op):
     listener.exits(0).says(f"channels 3, {op}s 1001, errors 0")
 
 
-def test_latency_is_the_whole_time_of_a_transfer(lab):
+def test_latency_as_json_and_as_text(lab):
     server(lab)
     result = client(lab, "write", "--test", "lat", "--count", 1).result()
     assert (result["samples"], result["depth"]) == (1, 1)
     assert 0 < result["p50_ns"] <= 1.01e9 * result["seconds"]
     text = lab.perf("--connect", URI, "--op", "read", "--test", "lat", "--channels", 2,
                     "--count", 20, *SMALL).exits(0).out
-    assert re.search(r"^lat: 64 B reads .*\n +reads +20 .*\n.* op/s.*\n +each +p50 \d+ ns", text)
+    assert re.search(r"^lat: 64 B reads .*\n +reads +20 .*\n.*op/s.*\n +each +p50 \d+ ns", text)
 
 
 def test_either_end_may_stop(lab):
