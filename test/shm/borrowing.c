@@ -12,8 +12,6 @@
 #define PIECE (8 * KIB)
 #define OFFERED_KEY (SHM_FILES_MAX + 9)
 
-TestSuite(borrowing, .fini = test_process_end, .timeout = 60);
-
 /* Files */
 
 /* Its first "filled" bytes exist, and so do "beyond" bytes past its end. */
@@ -63,7 +61,7 @@ check_is_declined(int fd, uint64_t length)
 	CHECK_EQ(offered_mappings(), 0);
 }
 
-Test(borrowing, a_file_that_could_raise_a_signal_or_cost_us_pages_is_declined)
+LOAN_TEST(borrowing, a_file_that_could_raise_a_signal_or_cost_us_pages_is_declined)
 {
 	int pipe_ends[2];
 
@@ -78,10 +76,9 @@ Test(borrowing, a_file_that_could_raise_a_signal_or_cost_us_pages_is_declined)
 	CHECK_EQ(pipe(pipe_ends), 0);
 	close(pipe_ends[1]);
 	check_is_declined(pipe_ends[0], MIB);
-	loans_end();
 }
 
-Test(borrowing, a_slot_holds_one_file_until_that_is_recalled)
+LOAN_TEST(borrowing, a_slot_holds_one_file_until_that_is_recalled)
 {
 	loans_start("", "", SIZE);
 	send_loan_packet(SHM_LEND, OFFERED_KEY, MIB, sound_file());
@@ -93,10 +90,9 @@ Test(borrowing, a_slot_holds_one_file_until_that_is_recalled)
 	send_loan_packet(SHM_RECALL, OFFERED_KEY, 0, -1);
 	send_loan_packet(SHM_RECALL, OFFERED_KEY, 0, -1);
 	ENDS_WAIT(count_mappings("memfd:offered") == 0);
-	loans_end();
 }
 
-Test(borrowing, a_link_maps_only_so_many_bytes_and_none_once_it_has_gone)
+LOAN_TEST(borrowing, a_link_maps_only_so_many_bytes_and_none_once_it_has_gone)
 {
 	uint64_t *bytes;
 
@@ -109,7 +105,6 @@ Test(borrowing, a_link_maps_only_so_many_bytes_and_none_once_it_has_gone)
 	end_destroy_qp(lender);
 	end_destroy_qp(borrower);
 	ENDS_WAIT(count_mappings("memfd:offered") == 0);
-	loans_end();
 }
 
 /* Records */
@@ -170,10 +165,9 @@ check_ends_untouched(enum weir_status status)
 {
 	CHECK_EQ(end_expect_event(borrower, WEIR_DEV_DISCONNECTED).status, status);
 	CHECK(is_all_zero(borrower->memory, SIZE));
-	loans_end();
 }
 
-Test(borrowing, sound_forgeries_are_carried_out)
+LOAN_TEST(borrowing, sound_forgeries_are_carried_out)
 {
 	struct shm_reference reference = start_with_reference();
 
@@ -184,7 +178,6 @@ Test(borrowing, sound_forgeries_are_carried_out)
 	forge_answer(reference, shm_reference_room(PIECE));
 	inbox_expect(&borrower->sends, 1, WEIR_STATUS_OK);
 	CHECK(pattern_matches(borrower->memory, PIECE, 1, 1));
-	loans_end();
 }
 
 /* A READ takes bytes that are in no file for those of a file that has been recalled. */
@@ -197,12 +190,12 @@ Test(borrowing, sound_forgeries_are_carried_out)
 		change;                                                                            \
 		forger(reference, room);                                                           \
 	}                                                                                          \
-	Test(borrowing, write_with_##name)                                                         \
+	LOAN_TEST(borrowing, write_with_##name)                                                    \
 	{                                                                                          \
 		name(forge_write);                                                                 \
 		check_ends_untouched(WEIR_STATUS_PROTOCOL);                                        \
 	}                                                                                          \
-	Test(borrowing, answer_with_##name)                                                        \
+	LOAN_TEST(borrowing, answer_with_##name)                                                   \
 	{                                                                                          \
 		name(forge_answer);                                                                \
 		check_ends_untouched(WEIR_STATUS_##read_status);                                   \
@@ -217,7 +210,7 @@ FORGERY(more_bytes_than_it_has_paid_for, PROTOCOL, room--)
 FORGERY(more_bytes_than_the_range, PROTOCOL, (reference.offset = 0, reference.length++, room++))
 FORGERY(half_a_reference, PROTOCOL, room = sizeof(reference) / 2)
 
-Test(borrowing, an_answer_with_bytes_cannot_reach_the_source_of_a_write)
+LOAN_TEST(borrowing, an_answer_with_bytes_cannot_reach_the_source_of_a_write)
 {
 	struct shm_writer *writer;
 	struct shm_record *record;
@@ -236,10 +229,9 @@ Test(borrowing, an_answer_with_bytes_cannot_reach_the_source_of_a_write)
 	poll_once(&lender->sends);
 	CHECK_EQ(end_expect_event(lender, WEIR_DEV_DISCONNECTED).status, WEIR_STATUS_PROTOCOL);
 	CHECK(pattern_matches(file.mapping.base, PIECE, 1, 0));
-	loans_end();
 }
 
-Test(borrowing, an_acknowledgement_cannot_complete_a_read)
+LOAN_TEST(borrowing, an_acknowledgement_cannot_complete_a_read)
 {
 	start_with_reference();
 	post_read(1, 0, PIECE);

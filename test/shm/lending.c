@@ -12,8 +12,6 @@
 #define LARGEST (5 * MIB + 3)
 #define SOME (64 * KIB)
 
-TestSuite(lending, .fini = test_process_end, .timeout = 60);
-
 static const uint32_t sizes[] = {
 	1,	  SHM_REFERENCE_MIN - 1, SHM_REFERENCE_MIN,	SHM_REFERENCE_MIN + 1,
 	SOME + 1, SHM_REFERENCE_MAX,	 SHM_REFERENCE_MAX + 1, LARGEST,
@@ -67,16 +65,15 @@ revoke_and_reuse(void)
 	pattern_fill(file.mapping.base, file.mr->length, 2, 0);
 }
 
-Test(lending, every_size_arrives_up_to_the_files_last_byte)
+LOAN_TEST(lending, every_size_arrives_up_to_the_files_last_byte)
 {
 	start_lent(LARGEST);
 	for (uint32_t i = 0; i < RTE_DIM(sizes); i++)
 		check_write_and_read(LARGEST - sizes[i], sizes[i]);
-	loans_end();
 }
 
 /* Bytes that had gone into the ring would not follow a change of the source. */
-Test(lending, only_the_targets_owner_copies)
+LOAN_TEST(lending, only_the_targets_owner_copies)
 {
 	start_lent(SOME);
 	post_write(1, 0, SOME);
@@ -96,10 +93,9 @@ Test(lending, only_the_targets_owner_copies)
 	CHECK(poll_once(&borrower->sends));
 	CHECK_EQ(inbox_count(&borrower->sends), 1);
 	CHECK(pattern_matches(borrower->memory, SOME, 3, 0));
-	loans_end();
 }
 
-Test(lending, a_poll_says_when_it_moved_bytes_through_the_ring)
+LOAN_TEST(lending, a_poll_says_when_it_moved_bytes_through_the_ring)
 {
 	loans_start("direct=off", "", SOME);
 	post_write(1, 0, 0);
@@ -113,10 +109,9 @@ Test(lending, a_poll_says_when_it_moved_bytes_through_the_ring)
 	CHECK(!poll_once(&borrower->sends) && poll_once(&lender->recvs));
 	CHECK(poll_once(&borrower->sends) && !poll_once(&borrower->sends));
 	CHECK_EQ(inbox_count(&borrower->sends), 2);
-	loans_end();
 }
 
-Test(lending, a_gather_list_mixes_files_and_other_memory)
+LOAN_TEST(lending, a_gather_list_mixes_files_and_other_memory)
 {
 	struct weir_send_wr wr;
 	struct weir_sge sges[4];
@@ -144,10 +139,9 @@ Test(lending, a_gather_list_mixes_files_and_other_memory)
 	wc = inbox_expect(&borrower->recvs, 2, WEIR_STATUS_OK);
 	CHECK(wc.opcode == WEIR_OP_RECV_WRITE && wc.imm == 77 && wc.length == length);
 	file_close(&other);
-	loans_end();
 }
 
-Test(lending, a_file_is_mapped_from_its_first_long_use_until_it_is_deregistered)
+LOAN_TEST(lending, a_file_is_mapped_from_its_first_long_use_until_it_is_deregistered)
 {
 	loans_start("", "", SOME);
 	for (unsigned int round = 0; round < 3; round++) {
@@ -167,10 +161,9 @@ Test(lending, a_file_is_mapped_from_its_first_long_use_until_it_is_deregistered)
 		file = file_open(SOME);
 		export = file_export(&file, 0, SOME, WEIR_ACCESS_REMOTE_READ);
 	}
-	loans_end();
 }
 
-Test(lending, the_borrower_cannot_write_to_the_file)
+LOAN_TEST(lending, the_borrower_cannot_write_to_the_file)
 {
 	const struct weir_mapping *mapping;
 
@@ -178,7 +171,6 @@ Test(lending, the_borrower_cannot_write_to_the_file)
 	mapping = &link_of(borrower)->loans.borrowed[0]->mapping;
 	CHECK_EQ(mprotect(mapping->base, mapping->size, PROT_READ | PROT_WRITE), -1);
 	CHECK_EQ(madvise(mapping->base, mapping->size, MADV_REMOVE), -1);
-	loans_end();
 }
 
 static void
@@ -189,20 +181,19 @@ check_is_never_lent(const char *lender_options, const char *borrower_options)
 	ends_settle();
 	check_write_and_read(0, MIB);
 	CHECK_EQ(file_mappings(), 1);
-	loans_end();
 }
 
-Test(lending, not_with_direct_off_at_the_lender)
+LOAN_TEST(lending, not_with_direct_off_at_the_lender)
 {
 	check_is_never_lent("direct=off", "");
 }
 
-Test(lending, not_with_direct_off_at_the_borrower)
+LOAN_TEST(lending, not_with_direct_off_at_the_borrower)
 {
 	check_is_never_lent("", "direct=off");
 }
 
-Test(lending, files_past_the_limit_use_the_ring)
+LOAN_TEST(lending, files_past_the_limit_use_the_ring)
 {
 	static struct file files[SHM_FILES_MAX];
 	struct file *last = &files[SHM_FILES_MAX - 1];
@@ -220,10 +211,9 @@ Test(lending, files_past_the_limit_use_the_ring)
 	check_landed(0, SHM_REFERENCE_MIN);
 	for (unsigned int i = 0; i < RTE_DIM(files); i++)
 		file_close(&files[i]);
-	loans_end();
 }
 
-Test(lending, an_offer_waits_for_a_full_socket_without_a_descriptor)
+LOAN_TEST(lending, an_offer_waits_for_a_full_socket_without_a_descriptor)
 {
 	struct shm_session *session;
 	unsigned int files;
@@ -237,10 +227,9 @@ Test(lending, an_offer_waits_for_a_full_socket_without_a_descriptor)
 	shm_sessions_on_alarm();
 	CHECK_EQ(test_process_open_files(), files);
 	ENDS_WAIT(file_mappings() == 2);
-	loans_end();
 }
 
-Test(lending, a_read_keeps_to_its_export)
+LOAN_TEST(lending, a_read_keeps_to_its_export)
 {
 	start_lent(MIB);
 	lender->driver->dereg_mr(export);
@@ -252,10 +241,9 @@ Test(lending, a_read_keeps_to_its_export)
 	inbox_expect(&borrower->sends, 2, WEIR_STATUS_FLUSHED);
 	check_both_end_with(WEIR_STATUS_REMOTE_ACCESS);
 	CHECK(is_all_zero(borrower->memory, SOME));
-	loans_end();
 }
 
-Test(lending, a_write_keeps_to_its_target)
+LOAN_TEST(lending, a_write_keeps_to_its_target)
 {
 	start_lent(MIB);
 	end_post(lender, remote_wr(1, WEIR_OP_WRITE, (struct weir_sge[]){file_sge(&file, 0, MIB)},
@@ -263,7 +251,6 @@ Test(lending, a_write_keeps_to_its_target)
 	inbox_expect(&lender->sends, 1, WEIR_STATUS_FLUSHED);
 	check_both_end_with(WEIR_STATUS_REMOTE_ACCESS);
 	CHECK(is_all_zero(borrower->memory, MIB + KIB));
-	loans_end();
 }
 
 static void
@@ -274,7 +261,7 @@ answer_read(uint64_t id)
 	CHECK(poll_once(&lender->recvs));
 }
 
-Test(lending, a_read_fails_if_its_key_is_revoked_after_the_answer)
+LOAN_TEST(lending, a_read_fails_if_its_key_is_revoked_after_the_answer)
 {
 	start_lent(SOME);
 	answer_read(1);
@@ -282,20 +269,18 @@ Test(lending, a_read_fails_if_its_key_is_revoked_after_the_answer)
 	inbox_expect(&borrower->sends, 1, WEIR_STATUS_FLUSHED);
 	check_both_end_with(WEIR_STATUS_REMOTE_ACCESS);
 	CHECK(is_all_zero(borrower->memory, SOME));
-	loans_end();
 }
 
-Test(lending, a_read_outlives_the_revocation_of_another_key)
+LOAN_TEST(lending, a_read_outlives_the_revocation_of_another_key)
 {
 	start_lent(SOME);
 	answer_read(1);
 	lender->driver->dereg_mr(file_export(&file, 0, SOME, WEIR_ACCESS_REMOTE_READ));
 	inbox_expect(&borrower->sends, 1, WEIR_STATUS_OK);
 	check_landed(0, SOME);
-	loans_end();
 }
 
-Test(lending, a_read_fails_if_its_key_is_revoked_after_the_lender_has_left)
+LOAN_TEST(lending, a_read_fails_if_its_key_is_revoked_after_the_lender_has_left)
 {
 	start_lent(SOME);
 	answer_read(1);
@@ -304,7 +289,6 @@ Test(lending, a_read_fails_if_its_key_is_revoked_after_the_lender_has_left)
 	poll_once(&borrower->sends);
 	inbox_expect(&borrower->sends, 1, WEIR_STATUS_FLUSHED);
 	CHECK(is_all_zero(borrower->memory, SOME));
-	loans_end();
 }
 
 /* A fault on the target's last page stops the copy there, for "interruption" to run. */
@@ -329,14 +313,13 @@ interrupt_copy(void (*action)(void))
 	CHECK_EQ(mprotect(borrower->memory + SOME - page, page, PROT_READ), 0);
 }
 
-Test(lending, a_read_fails_if_its_key_is_revoked_during_the_copy)
+LOAN_TEST(lending, a_read_fails_if_its_key_is_revoked_during_the_copy)
 {
 	start_lent(SOME);
 	interrupt_copy(revoke_and_reuse);
 	post_read(1, 0, SOME);
 	inbox_expect(&borrower->sends, 1, WEIR_STATUS_FLUSHED);
 	check_both_end_with(WEIR_STATUS_REMOTE_ACCESS);
-	loans_end();
 }
 
 static void
@@ -356,7 +339,7 @@ destroy_and_reuse(void)
 	pattern_fill(file.mapping.base, SOME, 2, 0);
 }
 
-Test(lending, a_write_is_not_copied_once_its_source_is_given_back)
+LOAN_TEST(lending, a_write_is_not_copied_once_its_source_is_given_back)
 {
 	start_lent(SOME);
 	issue_write_and_send();
@@ -364,20 +347,18 @@ Test(lending, a_write_is_not_copied_once_its_source_is_given_back)
 	poll_once(&borrower->recvs);
 	inbox_expect(&borrower->recvs, 3, WEIR_STATUS_FLUSHED);
 	CHECK(is_all_zero(borrower->memory, SOME));
-	loans_end();
 }
 
-Test(lending, no_send_follows_a_write_whose_source_is_given_back_during_the_copy)
+LOAN_TEST(lending, no_send_follows_a_write_whose_source_is_given_back_during_the_copy)
 {
 	start_lent(SOME);
 	interrupt_copy(destroy_and_reuse);
 	issue_write_and_send();
 	poll_once(&borrower->recvs);
 	inbox_expect(&borrower->recvs, 3, WEIR_STATUS_FLUSHED);
-	loans_end();
 }
 
-Test(lending, a_send_behind_a_flushed_write_is_flushed)
+LOAN_TEST(lending, a_send_behind_a_flushed_write_is_flushed)
 {
 	start_lent(SOME);
 	issue_write_and_send();
@@ -386,10 +367,9 @@ Test(lending, a_send_behind_a_flushed_write_is_flushed)
 	inbox_expect(&lender->sends, 1, WEIR_STATUS_FLUSHED);
 	inbox_expect(&lender->sends, 2, WEIR_STATUS_FLUSHED);
 	CHECK_EQ(end_expect_event(borrower, WEIR_DEV_DISCONNECTED).status, WEIR_STATUS_OK);
-	loans_end();
 }
 
-Test(lending, a_write_that_was_carried_out_succeeds_though_the_peer_then_leaves)
+LOAN_TEST(lending, a_write_that_was_carried_out_succeeds_though_the_peer_then_leaves)
 {
 	start_lent(SOME);
 	issue_write_and_send();
@@ -400,10 +380,9 @@ Test(lending, a_write_that_was_carried_out_succeeds_though_the_peer_then_leaves)
 	inbox_expect(&lender->sends, 2, WEIR_STATUS_OK);
 	inbox_expect(&borrower->recvs, 3, WEIR_STATUS_OK);
 	check_landed(0, SOME);
-	loans_end();
 }
 
-Test(lending, a_long_write_lets_the_links_other_qps_pass_and_fail)
+LOAN_TEST(lending, a_long_write_lets_the_links_other_qps_pass_and_fail)
 {
 	const uint32_t length = 16 * MIB;
 	struct pair other;
@@ -427,5 +406,4 @@ Test(lending, a_long_write_lets_the_links_other_qps_pass_and_fail)
 	end_destroy_qp(other.a);
 	inbox_expect(&lender->sends, 1, WEIR_STATUS_OK);
 	check_landed(0, length);
-	loans_end();
 }

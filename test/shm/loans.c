@@ -10,8 +10,6 @@ struct end *borrower;
 struct file file;
 struct weir_mr *export;
 
-static unsigned int files_before;
-
 struct file
 file_open(size_t size)
 {
@@ -49,11 +47,6 @@ file_export(const struct file *of, size_t offset, size_t length, uint32_t access
 void
 loans_start(const char *lender_options, const char *borrower_options, size_t size)
 {
-	static const struct target shm = {.name = "shm", .spec = "shm", .uri = "shm://loans-%u"};
-
-	test_process_start();
-	target_enter(&shm);
-	files_before = test_process_open_files();
 	lender = end_open((struct end_conf){.options = lender_options});
 	borrower = end_open((struct end_conf){.options = borrower_options, .memory = size + KIB});
 	ends_join(lender, borrower, borrower);
@@ -62,8 +55,11 @@ loans_start(const char *lender_options, const char *borrower_options, size_t siz
 }
 
 void
-loans_end(void)
+loans_run(void (*body)(void))
 {
+	unsigned int files_before = test_process_open_files();
+
+	body();
 	if (export != NULL)
 		lender->driver->dereg_mr(export);
 	file_close(&file);
@@ -71,7 +67,6 @@ loans_end(void)
 	CHECK_EQ(count_mappings("memfd:" FILE_NAME), 0);
 	CHECK_EQ(count_ring_mappings(), 0);
 	CHECK_EQ(test_process_open_files(), files_before);
-	test_process_check_leaks();
 }
 
 void

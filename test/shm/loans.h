@@ -5,6 +5,7 @@
 
 /* Two ends on the raw driver interface, one of which has a file to lend. */
 
+#include "common/cases.h"
 #include "common/end.h"
 #include "common/pattern.h"
 #include "common/process.h"
@@ -27,8 +28,10 @@ extern struct weir_mr *export; /* All of the file, for reading. */
 /* The options are those of each end's device. The file holds pattern 1. */
 void loans_start(const char *lender_options, const char *borrower_options, size_t size);
 
-/* Also checks that no mapping or descriptor is left. */
-void loans_end(void);
+/* Closes all that after the test, and checks that no mapping or descriptor is left. */
+void loans_run(void (*body)(void));
+
+#define LOAN_TEST(suite, name) TEST_CASE(suite, name, "shm", loans_run)
 
 struct file file_open(size_t size);
 void file_close(struct file *closing);
