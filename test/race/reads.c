@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * One-sided requests under TSan, which channels never make. Each of two ends has a
- * thread for each CQ. Both READ and WRITE at once, and are disconnected in mid-flow.
+ * One-sided requests under TSan. Each of two ends has a thread for each CQ. Both READ
+ * and WRITE at once, and are disconnected in mid-flow. In half the rounds their memory
+ * is registered as a file, if the driver takes files.
  *
  * Usage: race DEVICE URI
  */
@@ -20,6 +21,7 @@
 
 #include "common/pattern.h"
 #include "dev/dev.h"
+#include "mem/file.h"
 
 #define ROUNDS 10
 #define REQUESTS 300 /* That each end completes in a round, before the disconnect. */
@@ -45,7 +47,10 @@ struct memory {
 struct end {
 	struct weir_qp_conf conf;
 	struct weir_qp *qp;
+	struct weir_dev *dev;
+	struct weir_mr *file; /* Or NULL. */
 	struct weir_mr *mr;
+	int fd;
 	struct memory *memory;
 	const struct end *peer;
 	uint32_t completed;
@@ -66,7 +71,7 @@ post(const struct end *end, uint32_t number)
 	bool is_read = number % 4 != 0;
 	const struct memory *theirs = end->peer->memory;
 	struct weir_sge sge = {is_read ? end->memory->read[number % DEPTH] : end->memory->source,
-			       length_of(number), end->mr->lkey};
+			       length_of(number), (end->file ?: end->mr)->lkey};
 	const struct weir_send_wr wr = {
 		.id = number,
 		.sges = &sge,
@@ -143,13 +148,47 @@ join_ends(const char *address)
 
 	for (struct end *end = ends; end < ends + 2; end++) {
 		end->completed = 0;
-		end->qp = driver->create_qp(end->mr->dev, &end->conf);
+		end->qp = driver->create_qp(end->dev, &end->conf);
 		REQUIRE(end->qp != NULL);
 	}
 	driver->connect(ends[0].qp, address, &param);
 	driver->accept(ends[1].qp, await_event(WEIR_DEV_REQUEST).request, &param);
 	await_event(WEIR_DEV_ESTABLISHED);
 	await_event(WEIR_DEV_ESTABLISHED);
+}
+
+static void
+end_register(struct end *end, bool as_file)
+{
+	if (as_file) {
+		end->file = driver->reg_file(end->dev, end->memory, sizeof(struct memory), end->fd);
+		REQUIRE(end->file != NULL);
+	}
+	end->mr = driver->reg_mr(end->dev, end->memory, sizeof(struct memory),
+				 WEIR_ACCESS_LOCAL_WRITE | WEIR_ACCESS_REMOTE_WRITE |
+					 WEIR_ACCESS_REMOTE_READ);
+	REQUIRE(end->mr != NULL);
+}
+
+static void
+end_deregister(struct end *end)
+{
+	driver->dereg_mr(end->mr);
+	if (end->file != NULL)
+		driver->dereg_mr(end->file);
+	end->file = NULL;
+}
+
+/* Meanwhile the driver lends its files. */
+static void
+await_requests(const struct end *end)
+{
+	struct weir_dev_event event;
+
+	while (__atomic_load_n(&end->completed, __ATOMIC_RELAXED) < REQUESTS) {
+		REQUIRE(!driver->next_event(&event));
+		usleep(200);
+	}
 }
 
 static void
@@ -161,16 +200,16 @@ run_round(unsigned int quitter)
 		REQUIRE(pthread_create(&threads[i], NULL, i < 2 ? requester_main : responder_main,
 				       &ends[i % 2]) == 0);
 	for (const struct end *end = ends; end < ends + 2; end++)
-		while (__atomic_load_n(&end->completed, __ATOMIC_RELAXED) < REQUESTS)
-			usleep(1000);
+		await_requests(end);
 	driver->disconnect(ends[quitter].qp);
 	REQUIRE(await_event(WEIR_DEV_DISCONNECTED).status == WEIR_STATUS_OK);
 	driver->disconnect(ends[!quitter].qp);
 	for (unsigned int i = 0; i < RTE_DIM(threads); i++)
 		pthread_join(threads[i], NULL);
-	for (const struct end *end = ends; end < ends + 2; end++) {
+	for (struct end *end = ends; end < ends + 2; end++) {
 		REQUIRE(pattern_matches(end->memory->written, SLOT, end->peer - ends, 0));
 		memset(end->memory->written, 0, SLOT);
+		end_deregister(end);
 		driver->destroy_qp(end->qp);
 	}
 }
@@ -179,11 +218,11 @@ static void
 end_open(struct end *end, const char *device)
 {
 	struct weir_dev *dev = weir_dev_open(device, SOCKET_ID_ANY);
+	struct weir_mapping mapping;
 
 	REQUIRE(dev != NULL);
-	end->mr = driver->reg_mr(dev, NULL, sizeof(struct memory),
-				 WEIR_ACCESS_LOCAL_WRITE | WEIR_ACCESS_REMOTE_WRITE |
-					 WEIR_ACCESS_REMOTE_READ);
+	end->dev = dev;
+	end->fd = weir_sealed_file_create(&mapping, "race", sizeof(struct memory), false);
 	end->conf = (struct weir_qp_conf){
 		.send_cq = driver->create_cq(dev, DEPTH),
 		.recv_cq = driver->create_cq(dev, 1),
@@ -191,8 +230,8 @@ end_open(struct end *end, const char *device)
 		.recv_depth = 1,
 		.max_sges = 1,
 	};
-	REQUIRE(end->mr != NULL && end->conf.send_cq != NULL && end->conf.recv_cq != NULL);
-	end->memory = end->mr->addr;
+	REQUIRE(end->fd >= 0 && end->conf.send_cq != NULL && end->conf.recv_cq != NULL);
+	end->memory = (struct memory *)mapping.base;
 	end->peer = &ends[end == ends];
 	pattern_fill(end->memory->source, SLOT, end - ends, 0);
 }
@@ -209,9 +248,11 @@ main(int argc, char **argv)
 	alarm(TIME_LIMIT_S);
 	for (struct end *end = ends; end < ends + 2; end++)
 		end_open(end, argv[1]);
-	listener = driver->listen(ends[1].mr->dev, address, &(struct weir_listen_param){0});
+	listener = driver->listen(ends[1].dev, address, &(struct weir_listen_param){0});
 	REQUIRE(listener != NULL);
 	for (unsigned int round = 0; round < ROUNDS; round++) {
+		for (struct end *end = ends; end < ends + 2; end++)
+			end_register(end, round % 4 < 2 && driver->reg_file != NULL);
 		join_ends(address);
 		run_round(round % 2);
 	}
