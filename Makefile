@@ -18,9 +18,10 @@ objects = $(patsubst %.c,$(OUT)/obj/%.o,$(wildcard $(1)))
 
 LIB_OBJS := $(call objects,lib/*/*.c drivers/*/*.c)
 APPS := blk cat perf testpmd
+EXAMPLES := echo replicate
 LIBS := $(OUT)/lib/libweir.so $(OUT)/lib/libweir.a
 TOOLS := $(patsubst usertools/%,$(OUT)/bin/%,$(wildcard usertools/weir-*))
-BINS := $(APPS:%=$(OUT)/bin/weir-%) $(TOOLS) $(OUT)/examples/echo
+BINS := $(APPS:%=$(OUT)/bin/weir-%) $(TOOLS) $(EXAMPLES:%=$(OUT)/examples/%)
 PLUGIN := $(OUT)/lib/nbdkit-weir-plugin.so
 
 .PHONY: all run clean check-packages
