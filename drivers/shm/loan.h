@@ -28,8 +28,9 @@
 /* The bytes of a peer's files that one link maps. */
 #define SHM_BORROWED_MAX (UINT64_C(4) << 30)
 
-/* Fewer bytes cross quicker in their record. */
-#define SHM_REFERENCE_MIN 1024
+/* Fewer bytes cross quicker in their record, where a WRITE also needs no response. */
+#define SHM_LENT_WRITE_MIN 2048
+#define SHM_LENT_READ_MIN 512
 
 /*
  * A reference's record is padded to a share of the bytes that it stands for. So a ring's size

@@ -100,7 +100,7 @@ lent_file(const struct shm_qp *qp, struct shm_link *link, const struct weir_sge 
 {
 	const struct weir_mr *file = &shm_dev_of(qp->qp.dev)->files[SHM_FILE_SLOT(sge->lkey)].mr;
 
-	if (sge->length < SHM_REFERENCE_MIN || qp->lease.index == 0 ||
+	if (sge->length < SHM_LENT_WRITE_MIN || qp->lease.index == 0 ||
 	    !shm_loans_try(&link->loans, sge->lkey))
 		return NULL;
 	return shm_file_covers(file, sge->addr, sge->length) ? file : NULL;

@@ -175,7 +175,7 @@ read_reference(const struct shm_qp *qp, struct shm_link *link, uint32_t rkey, co
 	const struct shm_export *export = &shm_dev_of(qp->qp.dev)->exports[SHM_KEY_LEASE(rkey)];
 	uint32_t file_key;
 
-	if (length < SHM_REFERENCE_MIN)
+	if (length < SHM_LENT_READ_MIN)
 		return false;
 	file_key = __atomic_load_n(&export->file_key, __ATOMIC_ACQUIRE);
 	if (!shm_loans_try(&link->loans, file_key))

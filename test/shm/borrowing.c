@@ -47,7 +47,7 @@ send_loan_packet(enum shm_packet_type type, uint32_t key, uint64_t length, int f
 static unsigned int
 offered_mappings(void)
 {
-	struct file marker = file_open(SHM_REFERENCE_MIN);
+	struct file marker = file_open(SHM_LENT_WRITE_MIN);
 
 	lend(&marker);
 	file_close(&marker);

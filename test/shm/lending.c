@@ -12,10 +12,15 @@
 #define LARGEST (5 * MIB + 3)
 #define SOME (64 * KIB)
 
-static const uint32_t sizes[] = {
-	1,	  SHM_REFERENCE_MIN - 1, SHM_REFERENCE_MIN,	SHM_REFERENCE_MIN + 1,
-	SOME + 1, SHM_REFERENCE_MAX,	 SHM_REFERENCE_MAX + 1, LARGEST,
-};
+static const uint32_t sizes[] = {1,
+				 SHM_LENT_READ_MIN - 1,
+				 SHM_LENT_READ_MIN,
+				 SHM_LENT_WRITE_MIN - 1,
+				 SHM_LENT_WRITE_MIN,
+				 SOME + 1,
+				 SHM_REFERENCE_MAX,
+				 SHM_REFERENCE_MAX + 1,
+				 LARGEST};
 
 static void
 start_lent(size_t size)
@@ -145,7 +150,7 @@ LOAN_TEST(lending, a_file_is_mapped_from_its_first_long_use_until_it_is_deregist
 {
 	loans_start("", "", SOME);
 	for (unsigned int round = 0; round < 3; round++) {
-		check_write_and_read(0, SHM_REFERENCE_MIN - 1);
+		check_write_and_read(0, SHM_LENT_READ_MIN - 1);
 		ends_settle();
 		CHECK_EQ(file_mappings(), 1);
 		post_read(1, 0, SOME);
@@ -201,14 +206,14 @@ LOAN_TEST(lending, files_past_the_limit_use_the_ring)
 
 	loans_start("", "", SOME);
 	for (unsigned int i = 0; i < RTE_DIM(files); i++)
-		files[i] = file_open(SHM_REFERENCE_MIN);
+		files[i] = file_open(SHM_LENT_WRITE_MIN);
 	lend(last - 1);
-	sge = file_sge(last, 0, SHM_REFERENCE_MIN);
+	sge = file_sge(last, 0, SHM_LENT_WRITE_MIN);
 	CHECK_EQ(sge.lkey, 0);
 	end_post(lender, remote_wr(1, WEIR_OP_WRITE, &sge, borrower->mr, 0));
 	inbox_expect(&lender->sends, 1, WEIR_STATUS_OK);
 	fence();
-	check_landed(0, SHM_REFERENCE_MIN);
+	check_landed(0, SHM_LENT_WRITE_MIN);
 	for (unsigned int i = 0; i < RTE_DIM(files); i++)
 		file_close(&files[i]);
 }

@@ -99,7 +99,7 @@ fence(void)
 void
 lend(const struct file *lent)
 {
-	struct weir_sge sge = file_sge(lent, 0, SHM_REFERENCE_MIN);
+	struct weir_sge sge = file_sge(lent, 0, SHM_LENT_WRITE_MIN);
 
 	end_post(lender, remote_wr(0, WEIR_OP_WRITE, &sge, borrower->mr, 0));
 	inbox_expect(&lender->sends, 0, WEIR_STATUS_OK);
