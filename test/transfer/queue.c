@@ -46,7 +46,7 @@ TRANSFER_TEST(queue, any_one_short_resource_only_makes_it_wait)
 		"send_queue=4",	     "send_queue=7,segment_size=333",
 		"transfer_queue=3",  "transfer_window=1",
 		"signal_interval=1", "signal_interval=4096,send_queue=16,segment_size=512",
-		"tx_queue=1",	     FIXED_WINDOW(2),
+		"tx_queue=1",	     "window_min=2,window_max=2",
 	};
 
 	for (size_t i = 0; i < RTE_DIM(shortages); i++)
