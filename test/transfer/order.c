@@ -80,6 +80,31 @@ TRANSFER_TEST(order, reads_and_writes_of_one_range_see_each_other_in_order)
 	finish_and_compare(&scene);
 }
 
+/* A device may fetch a READ's bytes at any time until it completes, though few of them do. */
+TRANSFER_TEST_ON_SIM(order, only_reads_follow_a_read_that_has_not_completed)
+{
+	enum { NOTICE, MESSAGE, A_WRITE, FOLLOWERS };
+	struct scene scene = scene_open("", 3 * SEGMENT);
+
+	for (int follower = 0; follower < FOLLOWERS; follower++) {
+		uint64_t frames = probe_get(scene.a, "tx_frames");
+		uint64_t segments = probe_get(scene.a, "tx_segments");
+
+		probe_set_quirks(scene.a, WEIR_SIM_HOLD_ACKS);
+		start(&scene, MOVE(READ, SEGMENT));
+		start(&scene, MOVE(READ, SEGMENT, SEGMENT, .notify = follower == NOTICE));
+		if (follower == MESSAGE)
+			CHECK_EQ(offer(scene.a, 1), 1);
+		else if (follower == A_WRITE)
+			start(&scene, MOVE(WRITE, SEGMENT, 2 * SEGMENT));
+		settle();
+		CHECK_EQ(probe_get(scene.a, "tx_segments"), segments + 2);
+		CHECK_EQ(probe_get(scene.a, "tx_frames"), frames);
+		probe_set_quirks(scene.a, 0);
+		finish_and_compare(&scene);
+	}
+}
+
 TRANSFER_TEST(order, transfer_does_not_pass_a_message_that_waits_for_credit)
 {
 	FOR_EACH_WAY(way) {
