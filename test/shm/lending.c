@@ -327,9 +327,23 @@ LOAN_TEST(lending, a_read_fails_if_its_key_is_revoked_during_the_copy)
 	check_both_end_with(WEIR_STATUS_REMOTE_ACCESS);
 }
 
+static struct pair
+share_link(void)
+{
+	struct pair other;
+
+	other.a = end_open((struct end_conf){.host = lender});
+	other.b = end_open((struct end_conf){.host = borrower});
+	ends_join(other.a, other.b, borrower);
+	CHECK(link_of(other.a) == link_of(lender));
+	return other;
+}
+
+/* The link outlives this QP, so that only the QP's own lease ends with it. */
 static void
 issue_write_and_send(void)
 {
+	share_link();
 	end_recv(borrower, 3, SOME, 1);
 	post_write(1, 0, SOME);
 	end_send(lender, 2, 0, 0);
@@ -393,10 +407,7 @@ LOAN_TEST(lending, a_long_write_lets_the_links_other_qps_pass_and_fail)
 	struct pair other;
 
 	start_lent(length);
-	other.a = end_open((struct end_conf){.host = lender});
-	other.b = end_open((struct end_conf){.host = borrower});
-	ends_join(other.a, other.b, borrower);
-	CHECK(link_of(other.a) == link_of(lender));
+	other = share_link();
 	post_write(1, 0, length);
 	for (unsigned int i = 0; i < 100; i++)
 		poll_once(&lender->sends);
