@@ -127,7 +127,7 @@ Test(ring, no_key_reaches_the_servers_memory)
 					 .opcode = WEIR_OP_WRITE},
 		     &write, sizeof(write));
 	HOST_WAIT(server.closed == 1);
-	CHECK_EQ(server.status, -EPROTO);
+	CHECK_EQ(server.status, -EKEYREJECTED);
 	CHECK(is_all_zero(secret, sizeof(secret)));
 	host_end();
 }
@@ -154,7 +154,8 @@ Test(ring, well_stamped_records_of_random_content)
 			write_record(header, payload, header.length);
 		}
 		HOST_WAIT(server.closed == round && suspect.closed == round);
-		CHECK_EQ(server.status, -EPROTO);
+		/* Whether the first bad record has a bad key or is plain nonsense. */
+		CHECK(server.status == -EKEYREJECTED || server.status == -EPROTO);
 	}
 	host_end();
 }
