@@ -303,6 +303,20 @@ disk_unpin(struct disk *disk, struct disk_user *user)
 	user->buffer_index = NOT_PINNED;
 }
 
+/*
+ * The kernel's workers inherit this lcore's CPU, which is never idle. They stay there unless
+ * they are given a set without it.
+ */
+static void
+move_workers(struct disk *disk, const cpu_set_t *cpus)
+{
+	cpu_set_t others = *cpus;
+
+	CPU_CLR(sched_getcpu(), &others);
+	if (CPU_COUNT(&others) > 0)
+		io_uring_register_iowq_aff(&disk->ring, sizeof(others), &others);
+}
+
 static bool
 open_ring(struct disk *disk, const cpu_set_t *cpus)
 {
@@ -315,7 +329,7 @@ open_ring(struct disk *disk, const cpu_set_t *cpus)
 		return false;
 	}
 	/* Both only add speed, and old kernels have neither. */
-	io_uring_register_iowq_aff(&disk->ring, sizeof(*cpus), cpus);
+	move_workers(disk, cpus);
 	io_uring_register_buffers_sparse(&disk->ring, PINS);
 	return true;
 }

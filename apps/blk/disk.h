@@ -22,7 +22,7 @@ struct disk_user {
 	int buffer_index;
 };
 
-/* The kernel's workers run on @cpus. Logs why it gives NULL. */
+/* The kernel's workers run on @cpus, but for the caller's. Logs why it gives NULL. */
 struct disk *disk_create(const struct file *file, const cpu_set_t *cpus);
 void disk_destroy(struct disk *disk);
 

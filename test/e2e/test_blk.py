@@ -18,7 +18,7 @@ from pathlib import Path
 
 import pytest
 
-from lab import TIMEOUT, URI, mappings, until
+from lab import TIMEOUT, URI, mappings, status_field, until
 
 KIB, MIB = 1 << 10, 1 << 20
 SIZE = 4 * MIB
@@ -243,6 +243,20 @@ def test_no_flush_is_good_after_one_that_failed(lab):
     assert peer.write(0, b"x") == OK
     target.send(signal.SIGTERM).exits(1).says("every later flush will fail")
     peer.process.exits(errno.ECONNRESET)
+
+
+def test_the_kernels_workers_keep_off_the_lcore(lab):
+    target = serve(lab, make_disk(lab))
+    peer = Peer(lab).hello()
+
+    def workers():
+        assert peer.do(ZERO, 0, 4096) == OK
+        return [int(task.name) for task in Path(f"/proc/{target.pid}/task").iterdir()
+                if (status_field(task.name, "Name") or "").startswith("iou-wrk")]
+
+    worker = min(until(workers, "a worker"))
+    cpus = os.sched_getaffinity(0)
+    assert os.sched_getaffinity(worker) == (cpus - os.sched_getaffinity(target.pid) or cpus)
 
 
 def test_a_file_that_is_cut_short(lab):
