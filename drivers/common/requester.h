@@ -193,6 +193,13 @@ soft_sq_advance(struct soft_sq *sq, uint32_t length)
 	}
 }
 
+/* How much of a poll sends may fill. With all of it, a busy writer would never receive. */
+static inline uint16_t
+soft_send_share(uint16_t max)
+{
+	return (max + 1) / 2;
+}
+
 static inline uint16_t
 soft_sq_complete(struct soft_sq *sq, struct weir_wc *wcs, uint16_t max)
 {

@@ -346,7 +346,7 @@ shm_cq_poll(struct weir_cq *base, struct weir_wc *wcs, uint16_t max)
 	if (unlikely(!weir_mailbox_is_empty(&cq->mailbox)))
 		weir_mailbox_read(&cq->mailbox);
 	if (cq->nb_senders != 0 || unlikely(!TAILQ_EMPTY(&cq->readers)))
-		count = shm_requester_poll(cq, wcs, max);
+		count = shm_requester_poll(cq, wcs, soft_send_share(max));
 	if (unlikely(!TAILQ_EMPTY(&cq->flushers)))
 		count += cq_flush(cq, wcs + count, max - count);
 	if (unlikely(++cq->turns % AUDIT_TURNS == 0))

@@ -16,7 +16,7 @@ cq_poll(struct weir_cq *base, struct weir_wc *wcs, uint16_t max)
 
 	if (unlikely(!weir_mailbox_is_empty(&cq->mailbox)))
 		weir_mailbox_read(&cq->mailbox);
-	count = tcp_requesters_poll(cq, wcs, max);
+	count = tcp_requesters_poll(cq, wcs, soft_send_share(max));
 	return count + tcp_responders_poll(cq, wcs + count, max - count);
 }
 

@@ -177,3 +177,42 @@ DRIVER_TEST(queues, qps_on_one_cq_keep_their_own_order_and_data)
 	expect_each_qp_in_order(hosts.b);
 	ENDS_WAIT(inbox_count(&hosts.a->sends) == QPS * EACH);
 }
+
+/* One turn of a writer that never rests, with more to complete than a poll takes. */
+static bool
+busy_writer_receives(struct pair pair)
+{
+	const struct weir_send_wr wr = {.opcode = WEIR_OP_WRITE, .flags = WEIR_WR_SIGNAL};
+	struct weir_cq *cq = pair.b->sends.cq;
+	struct weir_wc wcs[END_DEPTH / 4];
+	uint16_t count;
+
+	cq->poll(cq, wcs, RTE_DIM(wcs));
+	while (pair.a->qp->post_send(pair.a->qp, &wr, 1) == 1)
+		;
+	cq = pair.a->sends.cq;
+	count = cq->poll(cq, wcs, RTE_DIM(wcs));
+	return count > 0 && wcs[count - 1].opcode == WEIR_OP_RECV;
+}
+
+/* A device in software chooses what a poll gives. WRITEs need no credit, and so never pause. */
+static void
+expect_receive_among_sends(void)
+{
+	struct pair pair = pair_open((struct end_conf){.one_cq = true});
+
+	end_recv(pair.a, 1, 0, 1);
+	CHECK(!busy_writer_receives(pair));
+	end_send(pair.b, 2, 0, 1);
+	STEP_PATIENTLY((void)0, busy_writer_receives(pair));
+}
+
+TEST_CASE(queues, send_completions_on_shm_leave_room_for_receives, "shm", driver_test_run)
+{
+	expect_receive_among_sends();
+}
+
+TEST_CASE(queues, send_completions_on_tcp_leave_room_for_receives, "tcp", driver_test_run)
+{
+	expect_receive_among_sends();
+}
