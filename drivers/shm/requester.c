@@ -238,6 +238,13 @@ send_finish_issue(struct shm_qp *qp, struct shm_link *link, struct soft_send *se
 	return flags;
 }
 
+/* A READ is padded as a reference is, so that the ring bounds the work that a SEND waits for. */
+static uint32_t
+read_room(uint32_t length)
+{
+	return RTE_MIN(length, SHM_REFERENCE_MAX) / SHM_REFERENCE_WEIGHT;
+}
+
 /* Issues the next record of the first deferred send. Returns its size, or 0 if the ring is full. */
 static uint32_t
 send_issue_record(struct shm_qp *qp, struct shm_link *link)
@@ -250,8 +257,11 @@ send_issue_record(struct shm_qp *qp, struct shm_link *link)
 	uint32_t prefix = send->opcode == WEIR_OP_SEND ? 0 : sizeof(struct soft_range);
 	uint32_t left = soft_sq_payload(sq, sq->issued) - sq->issue_offset;
 	uint32_t run = lent ? reference.length : RTE_MIN(left, SHM_PAYLOAD_MAX - prefix);
-	struct shm_header header = request_header(qp, send->opcode, send->flags, deferred->imm,
-						  prefix + (lent ? shm_reference_room(run) : run));
+	uint32_t room = send->opcode == WEIR_OP_READ ? read_room(deferred->range.length)
+			: lent			     ? shm_reference_room(run)
+						     : run;
+	struct shm_header header =
+		request_header(qp, send->opcode, send->flags, deferred->imm, prefix + room);
 	struct shm_record *record = shm_writer_reserve(&link->requester.requests, header.length);
 
 	if (record == NULL)

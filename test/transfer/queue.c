@@ -273,6 +273,37 @@ TRANSFER_TEST_ONCE(bulk, counts_wrap)
 	finish_and_compare(&scene);
 }
 
+/* Busy neighbours */
+
+static void
+fill_queues(const struct scene *scenes, size_t count, struct move move)
+{
+	for (size_t i = 0; i < count; i++)
+		while (try_move(&scenes[i], move) == 0)
+			;
+}
+
+/* The channels of two shm pollers share a ring, in which a READ itself is tiny. */
+TEST_CASE(bulk, message_does_not_wait_for_all_other_channels_reads, "shm", areas_run_once)
+{
+	const uint32_t each = 16;
+	struct scene scenes[16] = {scene_open("segment_size=128K,transfer_queue=16", 128 * KIB)};
+	struct link other = link_between(scenes[0].a->node, scenes[0].b->node);
+	uint32_t left = 0;
+
+	for (size_t i = 1; i < RTE_DIM(scenes); i++)
+		scenes[i] = scene_beside(&scenes[0]);
+	fill_queues(scenes, RTE_DIM(scenes), MOVE(READ, 128 * KIB));
+	node_poll(other.a->node);
+	CHECK_EQ(offer(other.a, 1), 1);
+	WAIT(take(other.b, 1) == 1);
+	for (size_t i = 0; i < RTE_DIM(scenes); i++)
+		left += unfinished(scenes[i].a);
+	CHECK_GE(left, RTE_DIM(scenes) * each / 3);
+	for (size_t i = 0; i < RTE_DIM(scenes); i++)
+		finish(&scenes[i]);
+}
+
 /* The longest transfer */
 
 /* Returns how many messages came on each of the two channels while it was under way. */
