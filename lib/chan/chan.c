@@ -242,11 +242,18 @@ weir_abort(struct weir_chan *chan)
 	conn_abort(&chan->conn);
 }
 
+/* The exports end now, since no event is going to tell the application when they have. */
 void
 weir_release(struct weir_chan *chan)
 {
-	if (chan != NULL)
-		conn_release(&chan->conn);
+	if (chan == NULL || weir_check_unforked() < 0)
+		return;
+	conn_release(&chan->conn);
+	if (!weir_count_read(chan->has_exported) || chan->conn.state == CONN_CLOSED)
+		return;
+	weir_control_lock();
+	weir_exports_end(&chan->exports);
+	weir_control_unlock();
 }
 
 void

@@ -60,6 +60,7 @@ struct weir_chan {
 	uint32_t admitted_frames;
 	int end_status; /* The cause as it stood at CHAN_TX_DETACH. */
 	struct weir_export_list exports;
+	bool has_exported; /* Ever. It can be read without the lock. */
 
 	struct weir_conn conn;
 };

@@ -7,18 +7,6 @@
 #include "chan/chan.h"
 #include "chan/token.h"
 
-static bool
-range_holds_messages(const struct weir_poller *poller, const void *addr, size_t length)
-{
-	const struct weir_app_memory *app;
-
-	LIST_FOREACH(app, &poller->app_memory, link)
-		if (app->memory.pool != NULL && weir_pool_overlaps(app->memory.pool, addr, length))
-			return true;
-	return weir_pool_overlaps(poller->pools.receive, addr, length) ||
-	       weir_own_pools_overlap(addr, length);
-}
-
 /* The teardown ends the exports under the same lock, after it has left CONN_OPEN. */
 static int
 export_add(struct weir_chan *chan, struct weir_region *region, uint64_t offset,
@@ -32,13 +20,14 @@ export_add(struct weir_chan *chan, struct weir_region *region, uint64_t offset,
 		return weir_fail(ENOTCONN, "only an open channel can export memory");
 	if (region->poller != chan->conn.poller)
 		return weir_fail(EINVAL, "the region belongs to another poller than the channel");
-	if (range_holds_messages(chan->conn.poller, region->addr + offset, fields->length))
+	if (weir_range_holds_mbufs(region->addr + offset, fields->length))
 		return weir_fail(EPERM,
 				 "that range holds message buffers, which no peer may reach");
 	export = weir_export_begin(region, chan->conn.handle.port->dev, offset, fields->length,
 				   access, &chan->exports);
 	if (export == NULL)
 		return -rte_errno;
+	weir_publish(chan->has_exported, true);
 	fields->addr = (uintptr_t) export->mr->addr;
 	fields->key = export->mr->rkey;
 	return 0;

@@ -400,7 +400,7 @@ void weir_abort(struct weir_chan *chan);
  * aborted, a request is rejected, and later polls report nothing of it. The second
  * poller of a split pair is the exception: its events, with the context, go on up
  * to WEIR_EVENT_TX_ENDED. To learn when the bytes of unfinished transfers are free,
- * abort and wait for WEIR_EVENT_CLOSED first. RX thread.
+ * abort and wait for WEIR_EVENT_CLOSED first. RX thread; may block, to revoke exports.
  */
 void weir_release(struct weir_chan *chan);
 

@@ -62,9 +62,9 @@ struct weir_token {
 };
 
 /**
- * Let the channel's peer reach a range, until weir_revoke(), weir_region_free() or
- * WEIR_EVENT_CLOSED. This registers memory, so export once and not for each transfer.
- * RX or TX thread; may block.
+ * Let the channel's peer reach a range, until weir_revoke(), weir_region_free(),
+ * weir_release() or WEIR_EVENT_CLOSED. This registers memory, so export once and not for
+ * each transfer. RX or TX thread; may block.
  *
  * @param rights
  *   WEIR_RIGHT_* bits, at least one.

@@ -6,7 +6,6 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/queue.h>
 
 #include <rte_eal.h>
@@ -14,8 +13,6 @@
 #include "base/error.h"
 #include "conf/eal.h"
 #include "conf/footprint.h"
-
-#define POOL_PREFIX "weir_"
 
 struct orphan {
 	SLIST_ENTRY(orphan) next;
@@ -70,8 +67,7 @@ pool_create(const struct weir_conf *conf, const char *option, uint32_t count, ui
 	unsigned int cache = weir_pool_cache_size(count);
 	struct rte_mempool *pool;
 
-	snprintf(name, sizeof(name), POOL_PREFIX "%u",
-		 __atomic_fetch_add(&serial, 1, __ATOMIC_RELAXED));
+	snprintf(name, sizeof(name), "weir_%u", __atomic_fetch_add(&serial, 1, __ATOMIC_RELAXED));
 	pool = rte_pktmbuf_pool_create(name,
 				       count + weir_pool_cache_slack(cache, conf->freeing_lcores),
 				       cache, 0, RTE_PKTMBUF_HEADROOM + payload, socket_id);
@@ -196,21 +192,17 @@ weir_pools_bytes(const struct weir_pools *pools)
 	       (pools->borrowed ? 0 : pool_bytes(pools->receive) + pool_bytes(pools->unpack));
 }
 
-bool
-weir_pool_overlaps(const struct rte_mempool *pool, const void *addr, size_t length)
+/* DPDK does not mark pools of mbufs, so this goes by their shape. */
+static bool
+pool_holds_mbufs(struct rte_mempool *pool)
 {
-	const struct rte_mempool_memhdr *chunk;
-
-	STAILQ_FOREACH(chunk, &pool->mem_list, next)
-		if ((uintptr_t)addr < (uintptr_t)chunk->addr + chunk->len &&
-		    (uintptr_t)chunk->addr < (uintptr_t)addr + length)
-			return true;
-	return false;
+	return pool->private_data_size >= sizeof(struct rte_pktmbuf_pool_private) &&
+	       pool->elt_size >= sizeof(struct rte_mbuf) + rte_pktmbuf_priv_size(pool);
 }
 
 struct overlap_search {
-	const void *addr;
-	size_t length;
+	uintptr_t start;
+	uintptr_t end;
 	bool found;
 };
 
@@ -218,15 +210,19 @@ static void
 overlap_visit(struct rte_mempool *pool, void *arg)
 {
 	struct overlap_search *search = arg;
+	const struct rte_mempool_memhdr *chunk;
 
-	if (strncmp(pool->name, POOL_PREFIX, strlen(POOL_PREFIX)) == 0)
-		search->found |= weir_pool_overlaps(pool, search->addr, search->length);
+	if (!pool_holds_mbufs(pool))
+		return;
+	STAILQ_FOREACH(chunk, &pool->mem_list, next)
+		search->found |= search->start < (uintptr_t)chunk->addr + chunk->len &&
+				 (uintptr_t)chunk->addr < search->end;
 }
 
 bool
-weir_own_pools_overlap(const void *addr, size_t length)
+weir_range_holds_mbufs(const void *addr, size_t length)
 {
-	struct overlap_search search = {addr, length, false};
+	struct overlap_search search = {(uintptr_t)addr, (uintptr_t)addr + length, false};
 
 	rte_mempool_walk(overlap_visit, &search);
 	return search.found;

@@ -126,6 +126,16 @@ TRANSFER_TEST(ending, released_channel_keeps_its_region_busy_until_it_is_gone)
 	EXPECT_CLOSED(scene.b, -ECONNRESET);
 }
 
+TRANSFER_TEST(ending, release_ends_the_exports_before_it_returns)
+{
+	struct scene scene = scene_open("", KIB);
+
+	CHECK_EQ(node_get(scene.b->node, "exports"), 1);
+	probe_release(scene.b);
+	CHECK_EQ(node_get(scene.b->node, "exports"), 0);
+	EXPECT_CLOSED(scene.a, -ECONNRESET);
+}
+
 static void
 release_when_done(struct probe *probe, const struct weir_event *event)
 {

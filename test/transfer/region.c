@@ -166,12 +166,17 @@ expect_export_refused(const struct probe *probe, struct rte_mbuf *mbuf)
 TRANSFER_TEST(region, message_buffers_cannot_be_exported)
 {
 	struct link link = link_open(SMALL);
+	struct rte_mempool *stranger;
 
 	expect_export_refused(link.a, alloc_message(link.a, 16));
 	send_all(link.a, 1);
 	expect_export_refused(link.b, receive(link.b));
 	/* Nor can those of another poller. */
 	expect_export_refused(link.a, alloc_message(link.b, 16));
+	/* Nor those of a pool that this poller has never heard of. */
+	stranger = app_pool_create("stranger", 8, 64);
+	expect_export_refused(link.a, rte_pktmbuf_alloc(stranger));
+	rte_mempool_free(stranger);
 }
 
 TRANSFER_TEST(region, received_message_can_be_written_on_with_no_copy)
