@@ -287,12 +287,13 @@ fill_queues(const struct scene *scenes, size_t count, struct move move)
 TEST_CASE(bulk, message_does_not_wait_for_all_other_channels_reads, "shm", areas_run_once)
 {
 	const uint32_t each = 16;
-	struct scene scenes[16] = {scene_open("segment_size=128K,transfer_queue=16", 128 * KIB)};
-	struct link other = link_between(scenes[0].a->node, scenes[0].b->node);
+	struct scene first = scene_open("segment_size=128K,transfer_queue=16", 128 * KIB);
+	struct link other = {first.a, first.b};
+	struct scene scenes[16];
 	uint32_t left = 0;
 
-	for (size_t i = 1; i < RTE_DIM(scenes); i++)
-		scenes[i] = scene_beside(&scenes[0]);
+	for (size_t i = 0; i < RTE_DIM(scenes); i++)
+		scenes[i] = scene_beside(&first);
 	fill_queues(scenes, RTE_DIM(scenes), MOVE(READ, 128 * KIB));
 	node_poll(other.a->node);
 	CHECK_EQ(offer(other.a, 1), 1);
