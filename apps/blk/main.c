@@ -129,6 +129,7 @@ main(int argc, char **argv)
 {
 	int status;
 
+	app_fill_standard_fds();
 	app_args_parse(&args, &usage, argc, argv);
 	app_args_default_options(&args, args.connect != NULL ? BENCH_OPTIONS : TARGET_OPTIONS);
 	if (args.listen == NULL && args.connect == NULL)

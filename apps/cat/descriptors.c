@@ -9,6 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/output.h"
+
 /* Nothing tells a running job that it has come to the foreground, so it keeps looking. */
 #define FOREGROUND_CHECK_MS 100
 
@@ -17,26 +19,6 @@
 
 static int output_fd = -1;
 static bool output_is_terminal;
-
-static bool
-is_open(int fd)
-{
-	return fcntl(fd, F_GETFL) >= 0;
-}
-
-/* Not so when it is closed, or as nohup leaves it. */
-static bool
-is_readable(int fd)
-{
-	return is_open(fd) && (fcntl(fd, F_GETFL) & O_ACCMODE) != O_WRONLY;
-}
-
-/* Takes the lowest free number. Reads find it empty, and writes fail as on a closed one. */
-static int
-open_stand_in(void)
-{
-	return open("/dev/null", O_RDONLY) < 0 ? -errno : 0;
-}
 
 /* A longer pipe means fewer switches between its two processes. It is fine to be refused. */
 static void
@@ -51,13 +33,10 @@ widen_if_pipe(int fd)
 int
 descriptors_claim(void)
 {
-	if (!is_readable(STDIN_FILENO))
+	/* An input as nohup leaves it, for writing only, counts as closed. */
+	if ((fcntl(STDIN_FILENO, F_GETFL) & O_ACCMODE) == O_WRONLY) {
 		close(STDIN_FILENO);
-	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
-		int result = is_open(fd) ? 0 : open_stand_in();
-
-		if (result < 0)
-			return result;
+		app_fill_standard_fds();
 	}
 	output_fd = dup(STDOUT_FILENO);
 	if (output_fd < 0 || dup2(STDERR_FILENO, STDOUT_FILENO) < 0)

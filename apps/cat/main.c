@@ -71,6 +71,7 @@ main(int argc, char **argv)
 {
 	int status;
 
+	app_fill_standard_fds();
 	app_args_parse(&args, &usage, argc, argv);
 	app_args_default_options(&args, DEFAULT_OPTIONS);
 	if (args.listen == NULL && args.connect == NULL)

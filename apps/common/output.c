@@ -3,6 +3,7 @@
 #include "common/output.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -15,6 +16,18 @@
 
 static bool progress_shown;
 static void (*log_sink)(const char *line);
+
+void
+app_fill_standard_fds(void)
+{
+	/* open() takes the lowest free number. */
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+		if (fcntl(fd, F_GETFL) < 0 && open("/dev/null", O_RDONLY) < 0) {
+			app_log("cannot open /dev/null: %s", strerror(errno));
+			exit(EXIT_FAILURE);
+		}
+	}
+}
 
 /* Controls, and the separators and direction marks that would rearrange a line. */
 static bool

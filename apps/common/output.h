@@ -10,6 +10,12 @@
 /* Beside EXIT_SUCCESS and EXIT_FAILURE. */
 #define EXIT_USAGE 2
 
+/*
+ * Puts a stand-in on each closed standard descriptor, lest a file take that number and get the
+ * log. Reads find it empty, and writes fail as before. Call it first of all. Exits if it cannot.
+ */
+void app_fill_standard_fds(void);
+
 /* Turns each byte of @text that is not part of a printable UTF-8 character into '?'. Gives @text.
  */
 char *app_make_plain(char *text);

@@ -252,6 +252,7 @@ main(int argc, char **argv)
 {
 	int status;
 
+	app_fill_standard_fds();
 	app_args_parse(&args, &usage, argc, argv);
 	app_signals_install();
 	if (args.listen != NULL)

@@ -257,6 +257,7 @@ main(int argc, char **argv)
 	struct console_plan plan;
 	int status;
 
+	app_fill_standard_fds();
 	app_args_parse(&args, &usage, argc, argv);
 	set_options();
 	check_usage();
