@@ -124,13 +124,24 @@ send_requests(struct blk_client *client)
 	}
 }
 
+/* A target holds its welcome back while I/O from this client's last channel runs on. */
+static const char *
+explain_silence(const struct blk_client *client)
+{
+	bool welcomed_before = client->info.depth != 0;
+
+	if (welcomed_before)
+		return "the target did not answer the hello: its disk may be busy with earlier I/O";
+	return "the peer did not answer the hello: is it a weir-blk?";
+}
+
 static void
 greet(struct blk_client *client)
 {
 	if (client->hello_owed && send_message(client, &client->hello, sizeof(client->hello)))
 		client->hello_owed = false;
 	if (client->welcome_deadline != 0 && rte_get_timer_cycles() > client->welcome_deadline)
-		fail(client, -ETIMEDOUT, "the peer did not answer the hello: is it a weir-blk?");
+		fail(client, -ETIMEDOUT, explain_silence(client));
 }
 
 static void

@@ -23,6 +23,7 @@ struct disk {
 	struct io_uring ring;
 	void *zeroes;
 	unsigned int running;
+	uint64_t activity;
 	struct io_queue ready; /* Their next call is due. */
 
 	struct io_list changes; /* Writes, trims and zeroes, oldest first. */
@@ -236,6 +237,7 @@ take_results(struct disk *disk)
 		else
 			on_synced(disk, cqe->res);
 		io_uring_cqe_seen(&disk->ring, cqe);
+		disk->activity++;
 	}
 }
 
@@ -249,9 +251,16 @@ disk_poll(struct disk *disk)
 	return disk->running > 0;
 }
 
+uint64_t
+disk_activity(const struct disk *disk)
+{
+	return disk->activity;
+}
+
 void
 disk_submit(struct disk *disk, struct disk_user *user, struct io *io)
 {
+	disk->activity++;
 	disk->running++;
 	user->running++;
 	io->user = user;

@@ -38,4 +38,7 @@ void disk_submit(struct disk *disk, struct disk_user *user, struct io *io);
 /* Makes the calls that are due and takes their results. Gives whether any request runs on. */
 bool disk_poll(struct disk *disk);
 
+/* A count that grows whenever a request starts or a call ends. */
+uint64_t disk_activity(const struct disk *disk);
+
 #endif /* BLK_DISK_H */

@@ -198,6 +198,7 @@ file_open(struct file *file, const char *path, bool read_only, uint64_t timeout_
 void
 file_close(struct file *file)
 {
-	close(file->fd);
+	if (file->fd >= 0)
+		close(file->fd);
 	file->fd = -1;
 }

@@ -110,18 +110,6 @@ admit(struct session *session)
 	return 0;
 }
 
-static void
-on_hello(struct session *session, const struct rte_mbuf *message)
-{
-	if (!blk_read_head(message, &session->hello, sizeof(session->hello)) ||
-	    session->hello.magic != RTE_BE32(BLK_MAGIC)) {
-		drop(session, "it is not a block client");
-		return;
-	}
-	session->refusal = admit(session);
-	session->state = SESSION_OWES_WELCOME;
-}
-
 /* A write from the client's last channel must not land on top of one from this. */
 static bool
 is_fenced(const struct session *session)
@@ -132,6 +120,21 @@ is_fenced(const struct session *session)
 		if (is_same_client(other, session) && other->user.running > 0)
 			return true;
 	return false;
+}
+
+static void
+on_hello(struct session *session, const struct rte_mbuf *message)
+{
+	if (!blk_read_head(message, &session->hello, sizeof(session->hello)) ||
+	    session->hello.magic != RTE_BE32(BLK_MAGIC)) {
+		drop(session, "it is not a block client");
+		return;
+	}
+	session->refusal = admit(session);
+	session->state = SESSION_OWES_WELCOME;
+	if (is_fenced(session))
+		app_log("holding back the welcome of %s until its earlier I/O has ended",
+			session->peer);
 }
 
 static void

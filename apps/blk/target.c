@@ -9,16 +9,20 @@
 #include <sys/random.h>
 
 #include "blk/session.h"
+#include "common/clock.h"
 #include "common/output.h"
 #include "common/runtime.h"
 #include "common/signals.h"
 
 #define EVENTS_PER_POLL 64
+#define DISK_SPIN_NS APP_MS
 
 struct target {
-	const struct target_settings *settings;
+	struct target_settings *settings;
 	struct service service;
 	struct weir_listener *listener; /* NULL once no more clients are taken. */
+	uint64_t disk_activity;
+	uint64_t spin_until;
 	bool disk_busy;
 	bool failed;
 };
@@ -55,6 +59,21 @@ on_event(struct target *target, const struct weir_event *event)
 	}
 }
 
+/* Nothing ends the poller's sleep when the disk is done, so it sleeps only on a slow call. */
+static void
+stay_awake_for_disk(struct target *target)
+{
+	uint64_t activity = disk_activity(target->service.disk);
+	uint64_t now = rte_get_tsc_cycles();
+
+	if (activity != target->disk_activity) {
+		target->disk_activity = activity;
+		target->spin_until = now + app_cycles(DISK_SPIN_NS);
+	}
+	if (now < target->spin_until)
+		weir_poller_wake(target->service.poller);
+}
+
 static void
 turn(struct target *target)
 {
@@ -69,9 +88,8 @@ turn(struct target *target)
 	LIST_FOREACH(session, &service->sessions, link)
 		session_start_requests(session);
 	target->disk_busy = disk_poll(service->disk);
-	/* Nothing would end the poller's sleep when the disk is done. */
 	if (target->disk_busy)
-		weir_poller_wake(service->poller);
+		stay_awake_for_disk(target);
 	for (session = LIST_FIRST(&service->sessions); session != NULL; session = next) {
 		next = LIST_NEXT(session, link);
 		session_send(session);
@@ -125,6 +143,8 @@ shut_down(struct target *target)
 	drain_disk(target);
 	durable = flush(target);
 	target->failed |= !durable;
+	/* The next target need not wait for a client that is slow to close. */
+	file_close(&target->settings->file);
 	LIST_FOREACH(session, &target->service.sessions, link) {
 		if (durable)
 			weir_close(session->chan);
@@ -164,7 +184,7 @@ listen_and_serve(struct target *target)
 }
 
 int
-target_run(struct weir_poller *poller, const struct target_settings *settings)
+target_run(struct weir_poller *poller, struct target_settings *settings)
 {
 	struct target target = {settings, .service = {.poller = poller, .file = &settings->file}};
 	int status;

@@ -17,7 +17,7 @@ struct target_settings {
 	cpu_set_t cpus; /* The process's, before EAL pinned it. */
 };
 
-/* Serves the file until a signal. Gives an exit status. */
-int target_run(struct weir_poller *poller, const struct target_settings *settings);
+/* Serves the file until a signal, and may close it. Gives an exit status. */
+int target_run(struct weir_poller *poller, struct target_settings *settings);
 
 #endif /* BLK_TARGET_H */

@@ -228,7 +228,6 @@ def test_trim_frees_space_and_a_full_disk_says_so(lab):
 
 
 @pytest.mark.root
-@pytest.mark.full
 def test_no_flush_is_good_after_one_that_failed(lab):
     # The device is larger than its store, which only writeback finds out.
     mount = ("mkdir store; mount -t tmpfs -o size=2M none store; truncate -s 32M store/image;"
@@ -369,23 +368,47 @@ def writes_held(folder):
         subprocess.check_call(["fsfreeze", "--unfreeze", folder])
 
 
-@pytest.mark.root
-@pytest.mark.full
-def test_a_write_in_flight_holds_back_its_clients_return_and_a_restart(lab):
+def freezable_device(lab):
+    """A device, the folder whose freezing holds its writes, and a wait for one to be held."""
+    def await_write():
+        until(lambda: in_flight.read_text().split()[1] != "0", "the write to reach the device")
+
     holder = lab.start("unshare", "-m", "sh", "-ec",
                        "truncate -s 16M image; mkfs.ext4 -q image; mkdir mnt; mount image mnt;"
                        "truncate -s 1M mnt/disk; echo ready; exec sleep 3600").says("ready")
     folder = Path(f"/proc/{holder.pid}/cwd/mnt")
     device = attach_loop(lab, folder / "disk")
     in_flight = Path("/sys/block", device.name, "inflight")
+    return device, folder, await_write
+
+
+@pytest.mark.root
+def test_a_target_sleeps_while_its_disk_is_slow(lab):
+    def sleeps():
+        return int(status_field(target.pid, "voluntary_ctxt_switches"))
+
+    device, folder, await_write = freezable_device(lab)
+    target, peer = serve(lab, device), Peer(lab).hello()
+    with writes_held(folder):
+        peer.send([Request(WRITE, 0, 4096)])
+        await_write()
+        before = sleeps()
+        until(lambda: sleeps() > before + 50, "the target to sleep", 10)
+    assert REPLY.unpack(peer.receive()) == (0, OK)
+
+
+@pytest.mark.root
+def test_a_write_in_flight_holds_back_its_clients_return_and_a_restart(lab):
+    device, folder, await_write = freezable_device(lab)
     target = serve(lab, device)
     old, new = Peer(lab).hello(client_id=b"same"), Peer(lab)
     with writes_held(folder):
         old.send([Request(WRITE, 0, 4096)])
-        until(lambda: in_flight.read_text().split()[1] != "0", "the write to reach the device")
+        await_write()
         new.socket.send(HELLO.pack(b"WBLK", 1, 1, b"same", new.token))
-        target.says("connected again")
+        target.says("connected again").says("holding back")
         assert Peer(lab).hello().welcome.status == OK
+        assert target.err.count("holding back") == 1
         target.send(signal.SIGKILL)
         assert new.socket.recv(4096) == b""
         # With --read-only, nothing but the lock can refuse it.
@@ -419,6 +442,28 @@ def test_one_writer_at_a_time(lab):
     for args in (), ("--read-only",):
         second = start_target(lab, path, "--lock-timeout", "10ms", *args, uri="shm://second")
         second.exits(1).says("another target or program has locked it")
+
+
+def test_a_stopped_client_does_not_keep_the_file_from_the_next_target(lab):
+    path = make_disk(lab)
+    old = serve(lab, path, "-o", "keepalive_timeout=off")
+    peer = Peer(lab).hello()
+    peer.process.freeze()
+    old.send(signal.SIGTERM)
+    serve(lab, path, "--lock-timeout", 10)
+    assert old.running
+    peer.process.send(signal.SIGCONT).exits(0)
+    old.exits(0)
+
+
+def test_with_stderr_closed_the_log_does_not_go_to_the_disk(lab):
+    # An odd size rules out direct I/O, which would refuse a line of text.
+    path = make_disk(lab, 1000001)
+    before = path.read_bytes()
+    target = start_target(lab, path, wrapper=("sh", "-c", 'exec "$@" 2>&-', "sh"))
+    assert Peer(lab).hello().read(0, len(before)) == before
+    target.send(signal.SIGTERM).exits(0)
+    assert path.read_bytes() == before
 
 
 @pytest.mark.parametrize("make, cause", [
