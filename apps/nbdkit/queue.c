@@ -13,6 +13,9 @@
 /* Enough to overlap a long request's copying with its transfers, and leave room for others. */
 #define PIECES_PER_JOB 8
 
+/* A target may have to write each byte of a zero or trim, and only an answer renews a deadline. */
+#define DATALESS_PIECE_SIZE (32u << 20)
+
 enum piece_state {
 	PIECE_SPARE,	 /* In the queue's "spare". */
 	PIECE_HELD,	 /* The worker's, or in its job's "answered". */
@@ -145,10 +148,11 @@ job_cut(struct job *job, struct piece *piece)
 	const struct request *whole = job->request;
 	uint64_t offset = whole->offset + job->cut;
 	uint32_t length = whole->length - job->cut;
+	uint32_t limit = blk_op_moves_data(whole->op) ? queue.max_length : DATALESS_PIECE_SIZE;
 
 	/* Cuts are aligned, so that no two pieces share one of the disk's blocks. */
-	if (blk_op_moves_data(whole->op) && length > queue.max_length)
-		length = queue.max_length - offset % queue.max_length;
+	if (length > limit)
+		length = limit - offset % limit;
 	piece->request.op = whole->op;
 	piece->request.flags = whole->flags;
 	piece->request.offset = offset;

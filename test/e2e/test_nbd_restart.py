@@ -10,6 +10,7 @@ import pytest
 
 from lab import until
 from nbdlab import FUA, KIB, MIB, Server, Target, blank, error_of, noise
+from test_blk import FLUSH, GOOD_WELCOME, OK, REPLY, REQUEST, TRIM, WELCOME, WRITE, ZERO, Peer
 
 DATA = noise(64 * KIB)
 # For tests in which it must run out. What should succeed there is tried until it does.
@@ -18,6 +19,29 @@ SHORT = "timeout=300ms"
 
 def eventually(call, *args):
     until(lambda: error_of(call, *args) == 0, "a request to succeed")
+
+
+class ScriptedTarget:
+    """Answers only what the test tells it to."""
+
+    def __init__(self, lab, **welcome):
+        self.peer = Peer(lab, "listen")
+        self.peer.receive()
+        self.peer.socket.send(WELCOME.pack(*GOOD_WELCOME._replace(**welcome)))
+        self.unread = []
+
+    def take(self, expected):
+        """The ID, offset and length of the next request, whose operation must be this one."""
+        self.unread = self.unread or list(REQUEST.iter_unpack(self.peer.receive()))
+        number, op, _, offset, length, _ = self.unread.pop(0)
+        assert op == expected
+        return number, offset, length
+
+    def answer(self, request):
+        self.peer.socket.send(REPLY.pack(request[0], OK))
+
+    def kill(self):
+        self.peer.process.send(signal.SIGKILL).exits(-signal.SIGKILL)
 
 
 class Writer:
@@ -109,6 +133,28 @@ def test_a_write_that_timed_out_never_lands_on_a_later_one(lab):
     assert target.path.read_bytes()[:64 * KIB] == noise(64 * KIB, 2)
 
 
+def test_a_long_zero_or_trim_goes_in_pieces_that_each_renew_the_timeout(lab):
+    server, target = Server(lab), ScriptedTarget(lab, size=4096 * MIB)
+    client = server.client()
+    cuts = [5, *range(32 * MIB, 3072 * MIB + 1, 32 * MIB), 3072 * MIB + 7]
+    for op, start in (ZERO, client.nbd.aio_zero), (TRIM, client.nbd.aio_trim):
+        cookie = start(cuts[-1] - cuts[0], cuts[0])
+        for offset, end in zip(cuts, cuts[1:]):
+            piece = target.take(op)
+            assert piece[1:] == (offset, end - offset)
+            target.answer(piece)
+        client.finish(cookie)
+
+
+@pytest.mark.full
+def test_a_target_that_holds_back_its_welcome_is_not_taken_for_a_stranger(lab):
+    server, target = Server(lab), ScriptedTarget(lab)
+    server.client()
+    target.kill()
+    Peer(lab, "listen")
+    server.process.says("did not answer the hello: its disk may be busy")
+
+
 @pytest.mark.parametrize("change, words", [("file", "another file"), ("size", "now has 8388608")])
 def test_another_disk_is_refused_until_the_right_one_is_back(lab, change, words):
     target, server = Target(lab), Server(lab)
@@ -187,6 +233,24 @@ def test_a_flush_in_flight_fails_unless_all_was_durable(lab):
         until(lambda: server.process.err.count("weir: flush") > flushes, "the flush")
         target.crash_and_return()
         assert error_of(client.finish, cookie) == error
+
+
+def test_a_flush_does_not_cover_a_write_acknowledged_after_it_was_sent(lab):
+    server, target = Server(lab), ScriptedTarget(lab)
+    client = server.client()
+    flush = client.nbd.aio_flush()
+    held = target.take(FLUSH)
+    write = client.start_write(b"x", 0)
+    target.answer(target.take(WRITE))
+    client.finish(write)
+    target.answer(held)
+    client.finish(flush)
+
+    target.kill()
+    target = ScriptedTarget(lab, run_id=b"another")
+    flush = client.nbd.aio_flush()
+    target.answer(target.take(FLUSH))
+    assert error_of(client.finish, flush) == errno.EIO
 
 
 def test_restarts_that_can_have_lost_nothing_fail_no_flush(lab):
