@@ -2,6 +2,8 @@
 
 #include "common/target.h"
 
+#include <errno.h>
+#include <netinet/in.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -153,6 +155,18 @@ target_is_sim(void)
 	return strcmp(target_driver(target), "sim") == 0;
 }
 
+/* siw listens on TCP, where an earlier test process may have left a socket lingering. */
+static bool
+port_is_taken(unsigned int port)
+{
+	struct sockaddr_in any = {.sin_family = AF_INET, .sin_port = htons(port)};
+	int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	bool taken = bind(fd, (struct sockaddr *)&any, sizeof(any)) < 0 && errno == EADDRINUSE;
+
+	close(fd);
+	return taken;
+}
+
 struct uri
 target_fresh_uri(void)
 {
@@ -160,6 +174,8 @@ target_fresh_uri(void)
 	unsigned int pid = getpid();
 	struct uri uri;
 
+	while (on_rdma && port_is_taken(serial))
+		serial++;
 	/* All of 127/8 is loopback, so test programs that run at once can have an address each. */
 	if (!on_rdma)
 		snprintf(uri.text, sizeof(uri.text), target->uri, serial++, (pid >> 16) + 1,
