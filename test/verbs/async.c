@@ -61,7 +61,7 @@ VERBS_TEST(async, write_into_a_pool_is_refused_and_ends_that_channel_alone)
 	struct link bystander = link_between(link.a->node, link.b->node);
 
 	write_into_peers_pool(link);
-	EXPECT_CLOSED(link.b, target_is_siw() ? -EPROTO : -ECONNRESET);
+	EXPECT_CLOSED(link.b, target_is_siw() ? -EKEYREJECTED : -ECONNRESET);
 	if (target_is_siw())
 		CHECK_MENTIONS(weir_chan_reason(link.b->chan), "siw0:1 reports");
 	link.a->node->frozen = false;
@@ -78,7 +78,7 @@ SIW_TEST(async, cause_is_told_though_the_control_thread_hears_of_it_late)
 	WAIT(link.b->chan->conn.state == CONN_ENDING);
 	pass_time(50 * MS);
 	weir_control_unlock();
-	EXPECT_CLOSED(link.b, -EPROTO);
+	EXPECT_CLOSED(link.b, -EKEYREJECTED);
 }
 
 VERBS_TEST(async, overrun_of_a_completion_queue_ends_its_channels)
