@@ -112,8 +112,6 @@ chan_equip(struct weir_conn *conn, uint32_t send_depth, uint32_t recv_depth)
 				 "a channel needs %u and %u",
 				 send_depth, recv_depth, SENDQ_CONTROL_SLOTS + 1,
 				 WEIR_WINDOW_MIN + CREDIT_CONTROL_RESERVE);
-	if (chan_notices_init() < 0)
-		return -rte_errno;
 	chan_free(conn); /* An earlier attempt's. */
 	has_tx = chan_tx_alloc(&chan->tx, send_depth);
 	if (!chan_rx_alloc(&chan->rx, recv_depth) || !has_tx)

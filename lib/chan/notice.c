@@ -1,30 +1,19 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Notices. The mbuf that one arrives in keeps its bytes, and a dynamic flag tells it apart. */
+/* Notices. The mbuf that one arrives in keeps its bytes, and its packet type tells it apart. */
 
-#include <rte_mbuf_dyn.h>
+#include <rte_mbuf_ptype.h>
 
 #include "chan/chan.h"
 
 /* Offsets. The last three bytes are sent as zeroes, and ignored. */
 enum { NOTICE_TAG = 0, NOTICE_LENGTH = 8, NOTICE_RIGHT = 12 };
 
-static uint64_t notice_flag;
-
-int
-chan_notices_init(void)
-{
-	static const struct rte_mbuf_dynflag flag = {.name = "weir_notice"};
-	int bit;
-
-	if (__atomic_load_n(&notice_flag, __ATOMIC_RELAXED) != 0)
-		return 0;
-	bit = rte_mbuf_dynflag_register(&flag);
-	if (bit < 0)
-		return weir_fail(EIO, "cannot register an mbuf flag: %s", rte_strerror(rte_errno));
-	__atomic_store_n(&notice_flag, UINT64_C(1) << bit, __ATOMIC_RELAXED);
-	return 0;
-}
+/*
+ * Bits that no protocol layer uses. DPDK would keep a dynamic flag's record on its heap for good,
+ * and with it the hugepage files that the pools had given back.
+ */
+#define NOTICE_PACKET_TYPE (~(uint32_t)RTE_PTYPE_ALL_MASK)
 
 void
 chan_notice_encode(const struct transfer *transfer, uint8_t bytes[WIRE_NOTICE_SIZE])
@@ -54,14 +43,14 @@ chan_notice_mark(struct rte_mbuf *frame, uint32_t length)
 		return false;
 	frame->data_len = length;
 	frame->pkt_len = length;
-	frame->ol_flags |= __atomic_load_n(&notice_flag, __ATOMIC_RELAXED);
+	frame->packet_type = NOTICE_PACKET_TYPE;
 	return true;
 }
 
 int
 weir_notice_get(const struct rte_mbuf *mbuf, struct weir_notice *notice)
 {
-	if (!(mbuf->ol_flags & __atomic_load_n(&notice_flag, __ATOMIC_RELAXED)))
+	if (mbuf->packet_type != NOTICE_PACKET_TYPE)
 		return 0;
 	*notice = notice_decode(mbuf);
 	return 1;

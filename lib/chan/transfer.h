@@ -112,7 +112,6 @@ void chan_transfers_send(struct chan_tx *tx);
 
 /* notice.c */
 
-int chan_notices_init(void);
 void chan_notice_encode(const struct transfer *transfer, uint8_t bytes[WIRE_NOTICE_SIZE]);
 
 /* Marks a received frame as a notice, unless it is malformed. */

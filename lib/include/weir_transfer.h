@@ -141,7 +141,7 @@ struct weir_notice {
 
 /**
  * A notice comes out of weir_rx_burst() in its place among the messages, as a short mbuf
- * to free like any other. Any thread.
+ * to free like any other. Its packet_type marks it, so ask before changing that. Any thread.
  *
  * @return 1 if @p mbuf is a notice, which is stored; 0 if it is a message.
  */

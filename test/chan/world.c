@@ -502,8 +502,6 @@ baseline_now(void)
 	};
 	struct rte_malloc_socket_stats heap;
 
-	/* DPDK keeps its record of an mbuf flag for good. */
-	CHECK(chan_notices_init() == 0);
 	for (int socket = 0; socket < RTE_MAX_NUMA_NODES; socket++)
 		if (rte_malloc_get_socket_stats(socket, &heap) == 0)
 			now.heap_bytes += heap.heap_allocsz_bytes;
