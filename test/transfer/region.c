@@ -179,6 +179,41 @@ TRANSFER_TEST(region, message_buffers_cannot_be_exported)
 	rte_mempool_free(stranger);
 }
 
+/* DPDK 22.11 still calls pools of pinned buffers experimental. */
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
+TRANSFER_TEST(region, pinned_message_buffers_cannot_be_exported)
+{
+	static uint8_t buffers[8][KIB];
+	const struct rte_pktmbuf_extmem memory = {buffers, RTE_BAD_IOVA, sizeof(buffers), KIB};
+	struct link link = link_open(SMALL);
+	struct rte_mempool *pool = rte_pktmbuf_pool_create_extbuf("pinned", RTE_DIM(buffers), 0, 0,
+								  KIB, SOCKET_ID_ANY, &memory, 1);
+
+	CHECK(pool != NULL);
+	expect_export_refused(link.a, rte_pktmbuf_alloc(pool));
+	rte_mempool_free(pool);
+}
+
+TRANSFER_TEST(region, pool_of_plain_buffers_can_be_exported)
+{
+	struct link link = link_open(SMALL);
+	/* With private data and large objects, it has the shape of a pool of mbufs. */
+	struct rte_mempool *pool = rte_mempool_create("blocks", 8, 4 * KIB, 0, 8, NULL, NULL, NULL,
+						      NULL, SOCKET_ID_ANY, 0);
+	struct weir_region *region;
+	struct weir_token token;
+	void *block;
+
+	CHECK(pool != NULL);
+	CHECK_EQ(rte_mempool_get(pool, &block), 0);
+	region = weir_region_register(link.a->node->tx_poller, block, 4 * KIB);
+	CHECK(region != NULL);
+	CHECK_EQ(weir_export(link.a->chan, region, 0, 4 * KIB, BOTH_RIGHTS, &token), 0);
+	CHECK_EQ(weir_region_free(region), 0);
+	rte_mempool_free(pool);
+}
+
 TRANSFER_TEST(region, received_message_can_be_written_on_with_no_copy)
 {
 	struct scene scene = scene_open("", KIB);
