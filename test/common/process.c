@@ -12,6 +12,8 @@
 
 #include <weir.h>
 
+#include "common/daemon.h"
+
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/lsan_interface.h>
 #endif
@@ -40,6 +42,7 @@ remove_entry(const char *path, const struct stat *status __rte_unused, int type 
 void
 test_process_end(void)
 {
+	daemons_abandon();
 	nftw(run_dir, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }
 
