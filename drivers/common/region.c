@@ -70,6 +70,7 @@ soft_register(struct weir_dev *dev, void *addr, size_t length, uint32_t access, 
 		soft_dereg_mr(&mr->mr);
 		return NULL;
 	}
+	mr->mr.remote_addr = (uintptr_t)mr->mr.addr;
 	return &mr->mr;
 }
 

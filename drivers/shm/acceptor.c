@@ -18,7 +18,7 @@
 struct shm_listener {
 	struct weir_dev_listener listener;
 	struct hub_watch watch;
-	struct shm_binding binding;
+	struct local_binding binding;
 };
 
 static void
@@ -93,11 +93,15 @@ static void
 listener_admit(struct shm_listener *listener, int fd)
 {
 	struct shm_session *session = shm_session_create(fd);
+	struct ucred peer;
+	bool admitted;
 
 	if (session == NULL)
 		return;
 	session->on_packet = on_packet;
-	if (shm_socket_admits(fd, listener->binding.group, session->peer, sizeof(session->peer))) {
+	admitted = local_socket_admits(fd, &listener->binding, &peer);
+	snprintf(session->peer, sizeof(session->peer), "pid %d uid %u", peer.pid, peer.uid);
+	if (admitted) {
 		session->listener = listener;
 		return;
 	}
@@ -128,7 +132,9 @@ shm_listen(struct weir_dev *dev, const char *address, const struct weir_listen_p
 		return weir_fail_no_memory();
 	listener->listener = (struct weir_dev_listener){.dev = dev, .context = param->context};
 	listener->watch.on_ready = listener_on_ready;
-	listener->watch.fd = shm_socket_listen(address, param->group, &listener->binding);
+	listener->watch.fd = local_socket_listen(address, SHM_SOCKET_KIND,
+						 (struct local_guests){.group = param->group},
+						 &listener->binding);
 	if (listener->watch.fd < 0) {
 		free(listener);
 		return NULL;
@@ -164,7 +170,7 @@ shm_unlisten(struct weir_dev_listener *base)
 	struct shm_listener *listener = container_of(base, struct shm_listener, listener);
 	struct shm_session *next;
 
-	shm_socket_unlink(&listener->binding);
+	local_socket_unlink(&listener->binding);
 	hub_watch_close(&shm_hub, &listener->watch);
 	for (struct shm_session *session = LIST_FIRST(&shm_sessions); session != NULL;
 	     session = next) {

@@ -108,13 +108,13 @@ session_for(const struct shm_qp *qp, const char *name)
 	struct sockaddr_un path;
 	int fd;
 
-	if (shm_socket_path(name, &path) < 0)
+	if (local_socket_path(name, SHM_SOCKET_KIND, &path) < 0)
 		return NULL;
 	LIST_FOREACH(session, &shm_sessions, link)
 		if (session->send_cq == send_cq && session->recv_cq == recv_cq && !session->stale &&
 		    session->watch.fd >= 0 && strcmp(session->path.sun_path, path.sun_path) == 0)
 			return session;
-	fd = shm_socket_connect(&path);
+	fd = local_socket_connect(&path);
 	session = fd < 0 ? NULL : shm_session_create(fd);
 	if (session == NULL)
 		return NULL;

@@ -27,6 +27,8 @@ offer(struct shm_session *session, struct shm_link *link, const struct shm_file 
 	link->loans.offered[SHM_FILE_SLOT(file->mr.lkey)] = file->mr.lkey;
 	if (fd < 0)
 		return;
+	/* The peer declines a file that is not sealed. */
+	weir_seal_file(fd);
 	shm_session_send(session,
 			 (struct shm_packet){
 				 .type = SHM_LEND,
@@ -113,11 +115,11 @@ for_each_link(const struct shm_dev *dev, uint32_t key,
 /* Registration */
 
 struct weir_mr *
-shm_reg_file(struct weir_dev *base, void *addr, size_t length, int fd)
+shm_reg_file(struct weir_dev *base, void *addr, size_t length, int fd, bool mappable)
 {
 	struct shm_dev *dev = shm_dev_of(base);
 
-	for (uint32_t slot = 0; dev->conf.direct && slot < SHM_FILES_MAX; slot++) {
+	for (uint32_t slot = 0; mappable && dev->conf.direct && slot < SHM_FILES_MAX; slot++) {
 		struct shm_file *file = &dev->files[slot];
 
 		if (file->mr.lkey != 0)

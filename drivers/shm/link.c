@@ -23,12 +23,12 @@ struct file_head {
 };
 
 #define RESPONSES_OFFSET RTE_ALIGN_CEIL(sizeof(struct file_head), 4096)
-#define REQUESTS_OFFSET (RESPONSES_OFFSET + RESPONSE_RING_SIZE + SHM_RING_SLACK)
+#define REQUESTS_OFFSET (RESPONSES_OFFSET + RESPONSE_RING_SIZE + RING_SLACK)
 
 static size_t
 file_size(uint64_t ring_size)
 {
-	return REQUESTS_OFFSET + ring_size + SHM_RING_SLACK;
+	return REQUESTS_OFFSET + ring_size + RING_SLACK;
 }
 
 static void
@@ -41,15 +41,15 @@ link_free(struct weir_mail *mail)
 	free(link);
 }
 
-static struct shm_writer
+static struct ring_writer
 writer_make(uint8_t *base, uint64_t size, uint64_t key, uint64_t *produced)
 {
 	/* Until the peer's file comes, this stands in for its count. */
-	static const uint64_t nothing_consumed = SHM_RING_START;
+	static const uint64_t nothing_consumed = RING_START;
 
-	*produced = SHM_RING_START;
-	return (struct shm_writer){base,     size - 1,	       key, SHM_RING_START, 0,
-				   produced, &nothing_consumed};
+	*produced = RING_START;
+	return (struct ring_writer){base,     size - 1,		key, RING_START, 0,
+				    produced, &nothing_consumed};
 }
 
 struct shm_link *
@@ -73,8 +73,8 @@ shm_link_create(struct shm_cq *send_cq, struct shm_cq *recv_cq, struct shm_file_
 	/* An odd key keeps every stamp apart from the zeroes of a new file. */
 	*info = (struct shm_file_info){weir_random() | 1, conf->ring_size};
 	head = (struct file_head *)link->own.base;
-	head->requests_consumed.bytes = SHM_RING_START;
-	head->responses_consumed.bytes = SHM_RING_START;
+	head->requests_consumed.bytes = RING_START;
+	head->responses_consumed.bytes = RING_START;
 	link->requester.requests = writer_make(link->own.base + REQUESTS_OFFSET, info->ring_size,
 					       info->key, &head->requests_produced.bytes);
 	link->responder.responses =
@@ -124,19 +124,19 @@ shm_link_attach(struct shm_link *link, const struct shm_file_info *info, int fd)
 	link->loans.peer_leases = &theirs->leases;
 	link->requester.requests.consumed = &theirs->requests_consumed.bytes;
 	link->responder.responses.consumed = &theirs->responses_consumed.bytes;
-	link->responder.requests = (struct shm_reader){
+	link->responder.requests = (struct ring_reader){
 		.base = link->peer.base + REQUESTS_OFFSET,
 		.mask = info->ring_size - 1,
 		.key = info->key,
-		.position = SHM_RING_START,
+		.position = RING_START,
 		.consumed = &ours->requests_consumed.bytes,
 		.produced = &theirs->requests_produced.bytes,
 	};
-	link->requester.responses = (struct shm_reader){
+	link->requester.responses = (struct ring_reader){
 		.base = link->peer.base + RESPONSES_OFFSET,
 		.mask = RESPONSE_RING_SIZE - 1,
 		.key = info->key,
-		.position = SHM_RING_START,
+		.position = RING_START,
 		.consumed = &ours->responses_consumed.bytes,
 		.produced = &theirs->responses_produced.bytes,
 	};

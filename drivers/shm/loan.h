@@ -18,8 +18,8 @@
 #include "base/mailbox.h"
 #include "common/events.h"
 #include "common/region.h"
+#include "common/ring.h"
 #include "mem/file.h"
-#include "ring.h"
 
 /* A file's key is its region's lkey: a serial number and a slot, and never 0. */
 #define SHM_FILES_MAX 256
@@ -152,7 +152,7 @@ shm_reference_read(struct shm_reference *reference, const uint8_t *payload, uint
 {
 	if (room < sizeof(*reference))
 		return false;
-	*reference = shm_read_once(struct shm_reference, payload);
+	*reference = ring_read_once(struct shm_reference, payload);
 	return reference->length > 0 && reference->length <= room * SHM_REFERENCE_WEIGHT &&
 	       reference->lease.index < SHM_LEASES_MAX;
 }

@@ -6,7 +6,7 @@
  * WRITE that refers to lent memory (loan.h), complete with their response.
  */
 
-#include "copy.h"
+#include "common/copy.h"
 #include "shm.h"
 
 /* What one QP may copy in a turn before the next QP of the link gets its own. */
@@ -46,11 +46,11 @@ qp_set_backlogged(struct shm_qp *qp, bool backlogged)
 	shm_qp_link(qp)->requester.backlogged += backlogged ? 1 : -1;
 }
 
-static inline struct shm_header
+static inline struct ring_header
 request_header(const struct shm_qp *qp, uint8_t opcode, uint8_t flags, uint32_t imm,
 	       uint32_t length)
 {
-	return (struct shm_header){
+	return (struct ring_header){
 		.qpn = qp->peer_qpn,
 		.length = length,
 		.imm = imm,
@@ -65,20 +65,20 @@ record_write(struct shm_qp *qp, struct shm_link *link, const struct weir_send_wr
 	     uint32_t length, enum weir_opcode opcode)
 {
 	uint32_t prefix = opcode == WEIR_OP_SEND ? 0 : sizeof(struct soft_range);
-	struct shm_record *record;
+	struct ring_record *record;
 	uint8_t *to;
 
-	if (unlikely(length > SHM_PAYLOAD_MAX - prefix))
+	if (unlikely(length > RING_PAYLOAD_MAX - prefix))
 		return false;
-	record = shm_writer_reserve(&link->requester.requests, prefix + length);
+	record = ring_writer_reserve(&link->requester.requests, prefix + length);
 	if (unlikely(record == NULL))
 		return false;
 	to = record->payload + prefix;
 	for (uint16_t i = 0; i < wr->nb_sges; to += wr->sges[i++].length)
-		shm_copy(to, wr->sges[i].addr, wr->sges[i].length);
+		ring_copy(to, wr->sges[i].addr, wr->sges[i].length);
 	memcpy(record->payload, &(struct soft_range){wr->remote_addr, wr->rkey, length}, prefix);
-	shm_writer_commit(&link->requester.requests, record,
-			  request_header(qp, opcode, wr->flags, wr->imm, prefix + length));
+	ring_writer_commit(&link->requester.requests, record,
+			   request_header(qp, opcode, wr->flags, wr->imm, prefix + length));
 	return true;
 }
 
@@ -121,21 +121,21 @@ static __rte_noinline bool
 write_now(struct shm_qp *qp, struct shm_link *link, const struct weir_send_wr *wr, uint32_t length)
 {
 	struct soft_range range = {wr->remote_addr, wr->rkey, length};
-	struct shm_header header =
+	struct ring_header header =
 		request_header(qp, WEIR_OP_WRITE, wr->flags, wr->imm, sizeof(range));
 	uint8_t *to = window_find(&qp->requester.window, wr, length);
-	struct shm_record *record;
+	struct ring_record *record;
 
 	if (to == NULL)
 		return !write_is_lent(qp, link, wr) &&
 		       record_write(qp, link, wr, length, WEIR_OP_WRITE);
-	record = shm_writer_reserve(&link->requester.requests, sizeof(range));
+	record = ring_writer_reserve(&link->requester.requests, sizeof(range));
 	if (unlikely(record == NULL))
 		return false;
 	soft_gather(to, wr->sges, 0, length, weir_copy);
 	memcpy(record->payload, &range, sizeof(range));
 	header.flags |= SHM_RECORD_PLACED;
-	shm_writer_commit(&link->requester.requests, record, header);
+	ring_writer_commit(&link->requester.requests, record, header);
 	return true;
 }
 
@@ -256,13 +256,13 @@ send_issue_record(struct shm_qp *qp, struct shm_link *link)
 	bool lent = send_next_reference(qp, link, &reference);
 	uint32_t prefix = send->opcode == WEIR_OP_SEND ? 0 : sizeof(struct soft_range);
 	uint32_t left = soft_sq_payload(sq, sq->issued) - sq->issue_offset;
-	uint32_t run = lent ? reference.length : RTE_MIN(left, SHM_PAYLOAD_MAX - prefix);
+	uint32_t run = lent ? reference.length : RTE_MIN(left, RING_PAYLOAD_MAX - prefix);
 	uint32_t room = send->opcode == WEIR_OP_READ ? read_room(deferred->range.length)
 			: lent			     ? shm_reference_room(run)
 						     : run;
-	struct shm_header header =
+	struct ring_header header =
 		request_header(qp, send->opcode, send->flags, deferred->imm, prefix + room);
-	struct shm_record *record = shm_writer_reserve(&link->requester.requests, header.length);
+	struct ring_record *record = ring_writer_reserve(&link->requester.requests, header.length);
 
 	if (record == NULL)
 		return 0;
@@ -273,13 +273,13 @@ send_issue_record(struct shm_qp *qp, struct shm_link *link)
 		qp->requester.lending = true;
 	} else {
 		soft_gather(record->payload + prefix, deferred->sges, sq->issue_offset, run,
-			    shm_copy);
+			    ring_copy);
 	}
 	soft_sq_advance(sq, run);
 	header.flags |= run < left ? SHM_RECORD_MORE : send_finish_issue(qp, link, send);
-	shm_writer_commit(&link->requester.requests, record, header);
+	ring_writer_commit(&link->requester.requests, record, header);
 	link->send_cq->cq.moved_bytes |= send->opcode == WEIR_OP_WRITE && run > 0;
-	return shm_record_size(header.length);
+	return ring_record_size(header.length);
 }
 
 /* Returns whether it made progress. */
@@ -297,7 +297,7 @@ qp_issue(struct shm_qp *qp)
 		uint32_t size = send_issue_record(qp, link);
 
 		if (size == 0) {
-			if (shm_writer_is_corrupt(&link->requester.requests))
+			if (ring_writer_is_corrupt(&link->requester.requests))
 				shm_link_break(link);
 			break;
 		}
@@ -381,7 +381,7 @@ read_fetch(struct shm_qp *qp, const uint8_t *payload, uint32_t room, bool more)
 
 /* Returns false if the response answers no request, or does not fit it. */
 static bool
-response_take(struct shm_qp *qp, struct shm_header header, const uint8_t *payload)
+response_take(struct shm_qp *qp, struct ring_header header, const uint8_t *payload)
 {
 	struct soft_send *send = qp_first_unanswered(qp);
 	bool more = header.flags & SHM_RECORD_MORE;
@@ -403,23 +403,23 @@ response_take(struct shm_qp *qp, struct shm_header header, const uint8_t *payloa
 static void
 link_take_responses(struct shm_link *link)
 {
-	struct shm_reader *reader = &link->requester.responses;
+	struct ring_reader *reader = &link->requester.responses;
 	uint64_t end = reader->position + reader->mask;
-	const struct shm_record *record;
+	const struct ring_record *record;
 
 	while (reader->position <= end && !shm_link_is_broken(link) &&
-	       (record = shm_reader_peek(reader)) != NULL) {
-		struct shm_header header = shm_read_once(struct shm_header, &record->header);
+	       (record = ring_reader_peek(reader)) != NULL) {
+		struct ring_header header = ring_read_once(struct ring_header, &record->header);
 		struct shm_qp *qp = shm_cq_find_qp(link->send_cq, link, header.qpn);
 
-		if (header.length > SHM_PAYLOAD_MAX ||
+		if (header.length > RING_PAYLOAD_MAX ||
 		    (qp != NULL && !qp->requester.sq.failed &&
 		     !response_take(qp, header, record->payload))) {
 			shm_link_break(link);
 			return;
 		}
-		shm_reader_advance(reader, header.length);
-		shm_reader_publish(reader);
+		ring_reader_advance(reader, header.length);
+		ring_reader_publish(reader);
 	}
 }
 

@@ -2,7 +2,7 @@
 
 /* The receiving half of a QP: carrying out the peer's requests, which happens in the poll. */
 
-#include "copy.h"
+#include "common/copy.h"
 #include "shm.h"
 
 /* Idle turns between two looks for garbage. */
@@ -57,7 +57,7 @@ qp_refuse(struct shm_qp *qp, enum weir_status status)
 
 /* "length" bytes of a SEND or a WRITE are in place. */
 static __rte_always_inline enum outcome
-qp_placed(struct shm_qp *qp, enum weir_opcode opcode, struct shm_header header, uint32_t length,
+qp_placed(struct shm_qp *qp, enum weir_opcode opcode, struct ring_header header, uint32_t length,
 	  struct weir_wc *wc)
 {
 	int completions;
@@ -73,7 +73,7 @@ qp_placed(struct shm_qp *qp, enum weir_opcode opcode, struct shm_header header, 
 }
 
 static inline enum outcome
-execute_send(struct shm_qp *qp, struct shm_header header, const uint8_t *payload,
+execute_send(struct shm_qp *qp, struct ring_header header, const uint8_t *payload,
 	     struct weir_wc *wc)
 {
 	uint8_t *to;
@@ -82,7 +82,7 @@ execute_send(struct shm_qp *qp, struct shm_header header, const uint8_t *payload
 	if (unlikely(status != WEIR_STATUS_OK))
 		return qp_refuse(qp, status);
 	if (likely(header.length > 0))
-		shm_copy(to, payload, header.length);
+		ring_copy(to, payload, header.length);
 	return qp_placed(qp, WEIR_OP_SEND, header, header.length, wc);
 }
 
@@ -97,8 +97,8 @@ qp_abandon(struct shm_qp *qp)
 static enum outcome
 responses_are_full(const struct shm_link *link)
 {
-	return shm_writer_is_corrupt(&link->responder.responses) ? OUTCOME_MALFORMED
-								 : OUTCOME_LATER;
+	return ring_writer_is_corrupt(&link->responder.responses) ? OUTCOME_MALFORMED
+								  : OUTCOME_LATER;
 }
 
 /* A piece of a WRITE. */
@@ -109,15 +109,15 @@ struct piece {
 };
 
 static enum outcome
-write_piece(struct shm_qp *qp, struct shm_link *link, struct shm_header header,
+write_piece(struct shm_qp *qp, struct shm_link *link, struct ring_header header,
 	    const struct soft_range *range, struct piece piece, struct weir_wc *wc)
 {
-	struct shm_record *ack = NULL;
+	struct ring_record *ack = NULL;
 	enum weir_status status;
 	struct soft_hold to;
 
 	if (header.flags & SHM_RECORD_ACK) {
-		ack = shm_writer_reserve(&link->responder.responses, 0);
+		ack = ring_writer_reserve(&link->responder.responses, 0);
 		if (ack == NULL)
 			return responses_are_full(link);
 	}
@@ -130,20 +130,20 @@ write_piece(struct shm_qp *qp, struct shm_link *link, struct shm_header header,
 	if (piece.lease != NULL)
 		weir_copy(to.addr, piece.from, piece.length);
 	else if (piece.length > 0 && piece.from != NULL)
-		shm_copy(to.addr, piece.from, piece.length);
+		ring_copy(to.addr, piece.from, piece.length);
 	soft_release(&to);
 	link->recv_cq->cq.moved_bytes |= piece.length > 0;
 	if (piece.lease != NULL && !shm_lease_holds(&link->loans, *piece.lease))
 		return qp_abandon(qp);
 	if (ack != NULL)
-		shm_writer_commit(
+		ring_writer_commit(
 			&link->responder.responses, ack,
-			(struct shm_header){.qpn = qp->peer_qpn, .opcode = WEIR_OP_WRITE});
+			(struct ring_header){.qpn = qp->peer_qpn, .opcode = WEIR_OP_WRITE});
 	return qp_placed(qp, WEIR_OP_WRITE, header, piece.length, wc);
 }
 
 static enum outcome
-execute_write(struct shm_qp *qp, struct shm_link *link, struct shm_header header,
+execute_write(struct shm_qp *qp, struct shm_link *link, struct ring_header header,
 	      const struct soft_range *range, const uint8_t *data, struct weir_wc *wc)
 {
 	struct piece piece = {data, header.length - sizeof(*range), NULL};
@@ -197,14 +197,14 @@ read_answer(struct shm_qp *qp, struct shm_link *link, const struct soft_range *r
 	uint32_t left = range->length - qp->responder.rq.offset;
 	struct shm_reference reference;
 	bool lent = read_reference(qp, link, range->rkey, from, left, &reference);
-	uint32_t run = lent ? reference.length : RTE_MIN(left, (uint32_t)SHM_PAYLOAD_MAX);
-	struct shm_header header = {
+	uint32_t run = lent ? reference.length : RTE_MIN(left, (uint32_t)RING_PAYLOAD_MAX);
+	struct ring_header header = {
 		.qpn = qp->peer_qpn,
 		.length = lent ? shm_reference_room(run) : run,
 		.opcode = WEIR_OP_READ,
 		.flags = (lent ? SHM_RECORD_LENT : 0) | (run < left ? SHM_RECORD_MORE : 0),
 	};
-	struct shm_record *record = shm_writer_reserve(&link->responder.responses, header.length);
+	struct ring_record *record = ring_writer_reserve(&link->responder.responses, header.length);
 
 	if (record == NULL)
 		return false;
@@ -212,7 +212,7 @@ read_answer(struct shm_qp *qp, struct shm_link *link, const struct soft_range *r
 		memcpy(record->payload, &reference, sizeof(reference));
 	else if (run > 0)
 		memcpy(record->payload, from, run);
-	shm_writer_commit(&link->responder.responses, record, header);
+	ring_writer_commit(&link->responder.responses, record, header);
 	qp->responder.rq.offset = run < left ? qp->responder.rq.offset + run : 0;
 	link->recv_cq->cq.moved_bytes |= run > 0;
 	return true;
@@ -242,25 +242,26 @@ execute_read(struct shm_qp *qp, struct shm_link *link, const struct soft_range *
 }
 
 static __rte_noinline enum outcome
-execute_one_sided(struct shm_qp *qp, struct shm_link *link, struct shm_header header,
+execute_one_sided(struct shm_qp *qp, struct shm_link *link, struct ring_header header,
 		  const uint8_t *payload, struct weir_wc *wc)
 {
 	struct soft_range range;
 
 	if (header.length < sizeof(range))
 		return OUTCOME_MALFORMED;
-	range = shm_read_once(struct soft_range, payload);
+	range = ring_read_once(struct soft_range, payload);
 	if (header.opcode == WEIR_OP_WRITE)
 		return execute_write(qp, link, header, &range, payload + sizeof(range), wc);
 	return execute_read(qp, link, &range);
 }
 
 static inline enum outcome
-execute(struct shm_link *link, struct shm_header header, const uint8_t *payload, struct weir_wc *wc)
+execute(struct shm_link *link, struct ring_header header, const uint8_t *payload,
+	struct weir_wc *wc)
 {
 	struct shm_qp *qp = shm_cq_find_qp(link->recv_cq, link, header.qpn);
 
-	if (unlikely(header.length > SHM_PAYLOAD_MAX || header.opcode > WEIR_OP_READ))
+	if (unlikely(header.length > RING_PAYLOAD_MAX || header.opcode > WEIR_OP_READ))
 		return OUTCOME_MALFORMED;
 	/* A QP that has gone leaves its last requests behind. */
 	if (unlikely(qp == NULL || qp->responder.stopped))
@@ -272,17 +273,17 @@ execute(struct shm_link *link, struct shm_header header, const uint8_t *payload,
 
 /* "record" is the link's next. */
 static inline uint16_t
-link_respond(struct shm_link *link, const struct shm_record *record, struct weir_wc *wcs,
+link_respond(struct shm_link *link, const struct ring_record *record, struct weir_wc *wcs,
 	     uint16_t max)
 {
-	struct shm_reader *reader = &link->responder.requests;
+	struct ring_reader *reader = &link->responder.requests;
 	uint64_t end = reader->position + TURN_BYTES;
 	uint16_t count = 0;
 
 	if (unlikely(shm_link_is_broken(link)))
 		return 0;
 	do {
-		struct shm_header header = shm_read_once(struct shm_header, &record->header);
+		struct ring_header header = ring_read_once(struct ring_header, &record->header);
 		enum outcome outcome = execute(link, header, record->payload, &wcs[count]);
 
 		if (unlikely(outcome == OUTCOME_MALFORMED))
@@ -290,10 +291,10 @@ link_respond(struct shm_link *link, const struct shm_record *record, struct weir
 		if (unlikely(outcome >= OUTCOME_LATER))
 			break;
 		count += outcome == OUTCOME_COMPLETED;
-		shm_reader_advance(reader, header.length);
+		ring_reader_advance(reader, header.length);
 	} while (count < max && reader->position < end &&
-		 (record = shm_reader_peek(reader)) != NULL);
-	shm_reader_publish(reader);
+		 (record = ring_reader_peek(reader)) != NULL);
+	ring_reader_publish(reader);
 	return count;
 }
 
@@ -305,7 +306,7 @@ qp_has_drained(const struct shm_qp *qp)
 	return qp->responder.stopped || link == NULL || !link->responder.attached ||
 	       shm_link_is_broken(link) ||
 	       link->responder.requests.position >= qp->responder.flush_at ||
-	       shm_reader_peek(&link->responder.requests) == NULL;
+	       ring_reader_peek(&link->responder.requests) == NULL;
 }
 
 static __rte_noinline uint16_t
@@ -332,7 +333,7 @@ cq_audit(struct shm_cq *cq)
 	struct shm_link *link;
 
 	TAILQ_FOREACH(link, &cq->responders, responder.link)
-		if (shm_reader_is_corrupt(&link->responder.requests))
+		if (ring_reader_is_corrupt(&link->responder.requests))
 			shm_link_break(link);
 }
 
@@ -353,10 +354,10 @@ shm_cq_poll(struct weir_cq *base, struct weir_wc *wcs, uint16_t max)
 		cq_audit(cq);
 
 	TAILQ_FOREACH(link, &cq->responders, responder.link) {
-		const struct shm_record *record = shm_reader_peek(&link->responder.requests);
+		const struct ring_record *record = ring_reader_peek(&link->responder.requests);
 
 		if (record == NULL)
-			shm_reader_warm(&link->responder.requests);
+			ring_reader_warm(&link->responder.requests);
 		if (record == NULL || count == max)
 			continue;
 		count += link_respond(link, record, wcs + count, max - count);
@@ -379,7 +380,7 @@ shm_responder_fail(struct shm_qp *qp)
 		return;
 	qp->responder.failed = true;
 	if (link != NULL && link->responder.attached)
-		qp->responder.flush_at = shm_reader_end(&link->responder.requests);
+		qp->responder.flush_at = ring_reader_end(&link->responder.requests);
 	qp_start_flushing(qp);
 }
 

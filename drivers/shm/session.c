@@ -41,8 +41,8 @@ outbox_flush(struct shm_session *session)
 	const struct shm_outgoing *first;
 
 	while ((first = STAILQ_FIRST(&session->outbox)) != NULL) {
-		ssize_t sent = shm_socket_send(session->watch.fd, &first->packet,
-					       sizeof(first->packet), first->passed_fd);
+		ssize_t sent = local_socket_send(session->watch.fd, &first->packet,
+						 sizeof(first->packet), first->passed_fd);
 
 		if (sent == -EAGAIN)
 			break;
@@ -366,7 +366,7 @@ session_read(struct shm_session *session)
 {
 	struct shm_packet packet;
 	int fd;
-	ssize_t size = shm_socket_receive(session->watch.fd, &packet, sizeof(packet), &fd);
+	ssize_t size = local_socket_receive(session->watch.fd, &packet, sizeof(packet), &fd);
 	int result = size > 0 ? session_take_packet(session, &packet, size, fd) : 0;
 
 	if (fd >= 0)

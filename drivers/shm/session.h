@@ -9,11 +9,12 @@
  * while the connector has a QP. Only control operations touch it.
  */
 
+#include "common/socket.h"
 #include "shm.h"
-#include "socket.h"
 
 #define SHM_MAGIC 0x57534d31 /* "WSM1" */
 #define SHM_VERSION 1
+#define SHM_SOCKET_KIND "sock"
 
 enum shm_packet_type {
 	SHM_REQUEST = 1, /* To the acceptor: from, versions, private. */

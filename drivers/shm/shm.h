@@ -17,9 +17,9 @@
 #include "common/events.h"
 #include "common/requester.h"
 #include "common/responder.h"
+#include "common/ring.h"
 #include "loan.h"
 #include "mem/file.h"
-#include "ring.h"
 
 #define SHM_QPS_MAX (1 << 16)
 #define SHM_QP_INDEX(qpn) ((qpn) % SHM_QPS_MAX)
@@ -64,16 +64,16 @@ struct shm_window {
 
 struct shm_link {
 	struct {
-		struct shm_writer requests;
-		struct shm_reader responses;
+		struct ring_writer requests;
+		struct ring_reader responses;
 		uint32_t backlogged; /* QPs that wait for room, and which nobody may overtake. */
 		bool reading;
 		TAILQ_ENTRY(shm_link) link;
 	} requester __rte_cache_aligned;
 
 	struct {
-		struct shm_reader requests;
-		struct shm_writer responses;
+		struct ring_reader requests;
+		struct ring_writer responses;
 		bool attached;
 		TAILQ_ENTRY(shm_link) link;
 	} responder __rte_cache_aligned;
@@ -251,7 +251,8 @@ void shm_link_break(struct shm_link *link);
 /* lender.c */
 
 struct weir_mr *shm_reg_mr(struct weir_dev *dev, void *addr, size_t length, uint32_t access);
-struct weir_mr *shm_reg_file(struct weir_dev *dev, void *addr, size_t length, int fd);
+struct weir_mr *shm_reg_file(struct weir_dev *dev, void *addr, size_t length, int fd,
+			     bool mappable);
 void shm_dereg_mr(struct weir_mr *mr);
 
 /* The peer says that it has mapped the file. */

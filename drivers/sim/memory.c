@@ -44,6 +44,7 @@ sim_reg_mr(struct weir_dev *dev, void *addr, size_t length, uint32_t access)
 	mr->base = (struct weir_mr){.dev = dev, .addr = addr, .length = length};
 	mr->base.lkey = ++sim.last_key;
 	mr->base.rkey = ++sim.last_key;
+	mr->base.remote_addr = (uintptr_t)addr;
 	mr->access = access;
 	LIST_INSERT_HEAD(&sim_dev(dev)->mrs, mr, link);
 	sim.stats.mrs++;

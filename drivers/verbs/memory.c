@@ -122,6 +122,7 @@ mr_register(struct verbs_mr *mr, uint32_t access)
 	pinned_bytes += mr->pinned;
 	base->lkey = mr->ibv->lkey;
 	base->rkey = mr->ibv->rkey;
+	base->remote_addr = (uintptr_t)base->addr;
 	return 0;
 }
 

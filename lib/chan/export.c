@@ -28,7 +28,7 @@ export_add(struct weir_chan *chan, struct weir_region *region, uint64_t offset,
 	if (export == NULL)
 		return -rte_errno;
 	weir_publish(chan->has_exported, true);
-	fields->addr = (uintptr_t) export->mr->addr;
+	fields->addr = export->mr->remote_addr;
 	fields->key = export->mr->rkey;
 	return 0;
 }
@@ -63,8 +63,7 @@ export_remove(struct weir_chan *chan, const struct token *fields)
 	struct weir_export *export;
 
 	LIST_FOREACH(export, &chan->exports, of_holder) {
-		if (export->mr->rkey == fields->key &&
-		    (uintptr_t) export->mr->addr == fields->addr) {
+		if (export->mr->rkey == fields->key && export->mr->remote_addr == fields->addr) {
 			weir_export_end(export);
 			return 0;
 		}

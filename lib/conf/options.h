@@ -15,10 +15,13 @@
 #define WEIR_RING_MIN 256
 #define WEIR_RING_MAX (256 << 20)
 #define WEIR_RECV_QUEUE_MIN 10
+#define WEIR_INLINE_THRESHOLD_MAX 4096
+#define WEIR_STAGING_MIN (256 << 10)
 
 enum { WEIR_ACCEPT_AUTO, WEIR_ACCEPT_MANUAL };
 enum { WEIR_IDLE_POLL, WEIR_IDLE_SLEEP };
 enum { WEIR_CONFIRM_ARRIVAL, WEIR_CONFIRM_READ };
+enum { WEIR_STAGING_SHARED, WEIR_STAGING_PRIVATE };
 
 /* Each field is described in options.c. */
 struct weir_conf {
@@ -66,6 +69,17 @@ struct weir_conf {
 	uint64_t recv_queue;
 	uint64_t map_size;
 	uint64_t confirm;
+
+	uint64_t inline_threshold;
+	uint64_t signal_rate;
+	uint64_t eager_completion;
+	uint64_t staging;
+	uint64_t staging_scope;
+	char allow_user[WEIR_TEXT_SIZE];
+	uint64_t max_clients;
+	uint64_t user_clients;
+	uint64_t client_memory;
+	uint64_t client_qps;
 };
 
 extern const struct weir_option_table weir_conf_table;

@@ -240,8 +240,8 @@ weir_option_find(const struct weir_option_table *table, const char *name)
 const char *
 weir_scope_name(unsigned int scope)
 {
-	static const char *const names[] = {"poller",  "listener", "connection",
-					    "channel", "stream",   "device"};
+	static const char *const names[] = {"poller", "listener", "connection", "channel",
+					    "stream", "proxyd",	  "device"};
 
 	return names[__builtin_ctz(scope)];
 }

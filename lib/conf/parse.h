@@ -29,7 +29,8 @@ enum weir_option_type {
 #define WEIR_SCOPE_CONNECTION (1u << 2) /* Channels and streams alike. */
 #define WEIR_SCOPE_CHANNEL (1u << 3)
 #define WEIR_SCOPE_STREAM (1u << 4)
-#define WEIR_SCOPE_DEVICE (1u << 5)
+#define WEIR_SCOPE_DAEMON (1u << 5)
+#define WEIR_SCOPE_DEVICE (1u << 6)
 #define WEIR_SCOPES_LIBRARY (WEIR_SCOPE_DEVICE - 1)
 
 struct weir_option {

@@ -47,6 +47,8 @@ enum weir_opcode {
 #define WEIR_WR_IMM (1u << 2)
 /* Like inline, up to "max_copy" bytes, but refused with EAGAIN whenever it cannot leave at once. */
 #define WEIR_WR_COPY (1u << 3)
+/* Not to complete early, on a device that otherwise does so as soon as it has copied the bytes. */
+#define WEIR_WR_SURE (1u << 4)
 
 struct weir_sge {
 	void *addr;
@@ -106,7 +108,7 @@ enum weir_status {
  */
 struct weir_wc {
 	uint64_t id;
-	uint32_t length; /* Of a receive. */
+	uint32_t length; /* Of a SEND that arrived. That of a WRITE may be its last piece's. */
 	rte_be32_t imm;
 	uint8_t status;
 	uint8_t opcode;
@@ -120,6 +122,8 @@ struct weir_wc {
 #define WEIR_CAP_ANY_MEMORY (1u << 2) /* Local buffers need no key. */
 #define WEIR_CAP_ACKED (1u << 3)      /* A send completes only with the peer device's verdict. */
 #define WEIR_CAP_CAUSES (1u << 4)     /* If not, DISCONNECTED at least tells both ends of it. */
+/* Peers can reach only memory that the driver allocated, or was shown by reg_file. */
+#define WEIR_CAP_FILES_ONLY (1u << 5)
 
 struct weir_caps {
 	uint32_t flags;
@@ -153,6 +157,7 @@ struct weir_mr {
 	size_t length;
 	uint32_t lkey;
 	uint32_t rkey;
+	uint64_t remote_addr; /* What peers call its first byte. */
 };
 
 struct weir_cq {
@@ -177,7 +182,8 @@ struct weir_qp_conf {
  * A post takes a prefix of its requests, with one doorbell, and returns its
  * length. If that is short, rte_errno is EAGAIN for a full queue, which alone is
  * worth retrying, or EINVAL. Receives may be posted at any time, and sends once
- * the QP is established or has failed.
+ * the QP is established or has failed. A receive is in place before any later send,
+ * connect or accept of its QP takes effect, but maybe not when the post returns.
  */
 struct weir_qp {
 	uint16_t (*post_send)(struct weir_qp *qp, const struct weir_send_wr *wrs, uint16_t count);
@@ -280,11 +286,12 @@ struct weir_driver {
 	/* With no address, and not on demand, the driver allocates zeroed memory. */
 	struct weir_mr *(*reg_mr)(struct weir_dev *dev, void *addr, size_t length, uint32_t access);
 	/*
-	 * NULL, or reg_mr for local use of memory that starts a sealed file (mem/file.h) and
-	 * holds no secret. Peers that it is written to or exported to may map it for reading.
+	 * NULL, or reg_mr for local use of memory that starts a file (mem/file.h). If it is
+	 * "mappable", peers that it is written to or exported to may map it for reading.
 	 * The descriptor stays open, and the caller's, until the memory is deregistered.
 	 */
-	struct weir_mr *(*reg_file)(struct weir_dev *dev, void *addr, size_t length, int fd);
+	struct weir_mr *(*reg_file)(struct weir_dev *dev, void *addr, size_t length, int fd,
+				    bool mappable);
 	void (*dereg_mr)(struct weir_mr *mr); /* No access happens after it returns. */
 
 	struct weir_cq *(*create_cq)(struct weir_dev *dev, uint32_t depth);

@@ -85,7 +85,8 @@ int weir_stream_consume(struct weir_stream *stream, size_t length);
  * Let the peer write to this memory, which it knows by @p offset. The peer has the
  * mapping before any byte that is written after this call. It ends with
  * weir_stream_unmap() or WEIR_EVENT_CLOSED; do not free the memory before one of
- * them or weir_stream_release(). May block.
+ * them or weir_stream_release(). Through weir-proxyd, it must lie in memory from
+ * weir_region_alloc(). May block.
  *
  * @return
  *   0, -ENOTCONN (not open), -EINVAL (0 bytes, 4 GiB or more, or offsets past 2^63),

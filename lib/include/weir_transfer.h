@@ -24,8 +24,8 @@ struct weir_region;
 #define WEIR_REGION_MAPPABLE (1u << 0)
 
 /**
- * Allocate a region of zeroes, aligned to a page: a sealed file, in hugepages if enough
- * are free. TX thread of the poller's channels; may block.
+ * Allocate a region of zeroes, aligned to a page: a file, in hugepages if enough are free,
+ * which takes a descriptor. TX thread of the poller's channels; may block.
  *
  * @param flags
  *   WEIR_REGION_* bits.
@@ -36,6 +36,7 @@ struct weir_region *weir_region_alloc(struct weir_poller *poller, size_t length,
 
 /**
  * Make a region of the application's own writable memory, which must outlast it.
+ * It cannot be exported through weir-proxyd.
  * TX thread of the poller's channels; may block. Fails likewise.
  */
 struct weir_region *weir_region_register(struct weir_poller *poller, void *addr, size_t length);

@@ -36,7 +36,8 @@ weir_mapping_open(struct weir_mapping *mapping, int fd, size_t size, bool writab
 }
 
 static int
-file_create(struct weir_mapping *mapping, const char *name, size_t size, unsigned int flags)
+file_create(struct weir_mapping *mapping, const char *name, size_t size, unsigned int flags,
+	    int seals)
 {
 	int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING | flags);
 	struct stat status;
@@ -47,7 +48,7 @@ file_create(struct weir_mapping *mapping, const char *name, size_t size, unsigne
 	if (fstat(fd, &status) == 0) {
 		size = RTE_ALIGN_CEIL(size, (size_t)status.st_blksize);
 		if (ftruncate(fd, (off_t)size) == 0 && weir_mapping_open(mapping, fd, size, true) &&
-		    fcntl(fd, F_ADD_SEALS, WEIR_FILE_SEALS) == 0)
+		    fcntl(fd, F_ADD_SEALS, seals) == 0)
 			return fd;
 	}
 	error = errno;
@@ -57,11 +58,25 @@ file_create(struct weir_mapping *mapping, const char *name, size_t size, unsigne
 	return -1;
 }
 
+static int
+file_create_either(struct weir_mapping *mapping, const char *name, size_t size, bool try_hugepages,
+		   int seals)
+{
+	int fd = try_hugepages ? file_create(mapping, name, size, MFD_HUGETLB, seals) : -1;
+
+	return fd >= 0 ? fd : file_create(mapping, name, size, 0, seals);
+}
+
+int
+weir_sized_file_create(struct weir_mapping *mapping, const char *name, size_t size,
+		       bool try_hugepages)
+{
+	return file_create_either(mapping, name, size, try_hugepages, WEIR_FILE_SIZE_SEALS);
+}
+
 int
 weir_sealed_file_create(struct weir_mapping *mapping, const char *name, size_t size,
 			bool try_hugepages)
 {
-	int fd = try_hugepages ? file_create(mapping, name, size, MFD_HUGETLB) : -1;
-
-	return fd >= 0 ? fd : file_create(mapping, name, size, 0);
+	return file_create_either(mapping, name, size, try_hugepages, WEIR_FILE_SEALS);
 }

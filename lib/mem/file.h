@@ -3,18 +3,20 @@
 #ifndef WEIR_MEM_FILE_H
 #define WEIR_MEM_FILE_H
 
-/* Memory in a file that only its maker can write to, and that others can safely map. */
+/* Memory in a file that other processes can safely map. */
 
 #include <fcntl.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
+#define WEIR_FILE_SIZE_SEALS (F_SEAL_SHRINK | F_SEAL_GROW)
+
 /*
  * Without FUTURE_WRITE a peer could punch holes in a hugepage file, and our next
  * read of it would be a bus error.
  */
-#define WEIR_FILE_SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_FUTURE_WRITE | F_SEAL_SEAL)
+#define WEIR_FILE_SEALS (WEIR_FILE_SIZE_SEALS | F_SEAL_FUTURE_WRITE | F_SEAL_SEAL)
 
 struct weir_mapping {
 	uint8_t *base;
@@ -25,7 +27,18 @@ struct weir_mapping {
 bool weir_mapping_open(struct weir_mapping *mapping, int fd, size_t size, bool writable);
 void weir_mapping_close(struct weir_mapping *mapping);
 
-/* Makes, maps and seals whole pages. Returns the descriptor, or -1 and errno. */
+/* Makes and maps whole pages, and seals their number. Returns the descriptor, or -1 and errno. */
+int weir_sized_file_create(struct weir_mapping *mapping, const char *name, size_t size,
+			   bool try_hugepages);
+
+/* From here on, only the mappings that exist can write to it. */
+static inline bool
+weir_seal_file(int fd)
+{
+	return fcntl(fd, F_ADD_SEALS, WEIR_FILE_SEALS) == 0;
+}
+
+/* Both of those. */
 int weir_sealed_file_create(struct weir_mapping *mapping, const char *name, size_t size,
 			    bool try_hugepages);
 

@@ -12,23 +12,18 @@
 
 /* Ordinary pages are not reserved, so asking for too many would end in the OOM killer. */
 static int
-region_allocate(struct weir_region *region, bool mappable)
+region_allocate(struct weir_region *region)
 {
 	size_t host_memory = (size_t)sysconf(_SC_PHYS_PAGES) * getpagesize();
-	int fd;
 
 	if (region->length > host_memory)
 		return weir_fail(ENOMEM, "a region of %zu bytes exceeds this host's memory",
 				 region->length);
-	fd = weir_sealed_file_create(&region->file, "weir-region", region->length, true);
-	if (fd < 0)
+	region->fd = weir_sized_file_create(&region->file, "weir-region", region->length, true);
+	if (region->fd < 0)
 		return weir_fail(errno, "cannot allocate a region of %zu bytes: %s", region->length,
 				 strerror(errno));
 	region->addr = region->file.base;
-	if (mappable)
-		region->fd = fd;
-	else
-		close(fd);
 	return 0;
 }
 
@@ -39,8 +34,9 @@ weir_region_create(void *addr, size_t length, bool mappable)
 
 	if (region == NULL)
 		return weir_fail_no_memory();
-	*region = (struct weir_region){.addr = addr, .length = length, .fd = -1};
-	if (addr != NULL || region_allocate(region, mappable) == 0)
+	*region = (struct weir_region){
+		.addr = addr, .length = length, .fd = -1, .mappable = mappable};
+	if (addr != NULL || region_allocate(region) == 0)
 		return region;
 	free(region);
 	return NULL;
@@ -65,7 +61,8 @@ weir_region_attach(struct weir_region *region, struct weir_dev *dev, unsigned in
 	struct weir_mr *mr;
 
 	if (region->fd >= 0 && driver->reg_file != NULL)
-		mr = driver->reg_file(dev, region->addr, region->length, region->fd);
+		mr = driver->reg_file(dev, region->addr, region->length, region->fd,
+				      region->mappable);
 	else if (dev->caps.flags & WEIR_CAP_ANY_MEMORY)
 		return 0;
 	else

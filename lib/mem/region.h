@@ -34,7 +34,8 @@ struct weir_region {
 	uint32_t lkeys[WEIR_DEVS_MAX];	    /* By the device's index in the poller. */
 	struct weir_mr *mrs[WEIR_DEVS_MAX]; /* NULL where a device needs none. */
 	struct weir_mapping file;	    /* Empty if the memory is the application's. */
-	int fd;				    /* -1 unless peers may map it. */
+	int fd;				    /* Or -1. Kept for devices that open later. */
+	bool mappable;
 	struct weir_export_list exports;
 	uint64_t *export_gauge;
 	LIST_ENTRY(weir_region) link;

@@ -27,7 +27,7 @@ mapping_tell(struct weir_stream *stream, uint32_t index)
 
 	if (mr != NULL)
 		entry = (struct stream_entry){mapping->offset,
-					      {(uintptr_t)mr->addr, mr->rkey, mr->length}};
+					      {mr->remote_addr, mr->rkey, mr->length}};
 	if (stream_peer_is_swapped(stream))
 		entry = (struct stream_entry){rte_bswap64(entry.offset),
 					      stream_buffer_swap(entry.buffer)};

@@ -69,8 +69,8 @@ export_memory(struct weir_stream *stream, struct weir_dev *dev)
 	stream->terms.map_size = map_size;
 	stream->terms.nb_slots = STREAM_SLOTS;
 	stream->terms.table_rkey = mr->rkey;
-	stream->terms.table_addr = (uintptr_t)stream->tx.table;
-	stream->terms.first = (struct stream_buffer){(uintptr_t)rx->ring, mr->rkey, ring_size / 2};
+	stream->terms.table_addr = mr->remote_addr + ring_size;
+	stream->terms.first = (struct stream_buffer){mr->remote_addr, mr->rkey, ring_size / 2};
 	return 0;
 }
 

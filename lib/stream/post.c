@@ -38,6 +38,9 @@ stream_post(struct weir_stream *stream, struct weir_send_wr *wr, enum stream_car
 	wr->id = tx->stage.tag | position;
 	if (must_signal(tx, slots, frees))
 		wr->flags |= WEIR_WR_SIGNAL;
+	/* rsocket confirms nothing, so a clean close rests on these completions. */
+	if (!stream->peer.is_weir)
+		wr->flags |= WEIR_WR_SURE;
 	if (unlikely(qp->post_send(qp, wr, 1) == 0)) {
 		post_refused(stream);
 		return false;

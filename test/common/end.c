@@ -285,7 +285,7 @@ remote_wr(uint64_t id, enum weir_opcode opcode, const struct weir_sge *sge,
 {
 	struct weir_send_wr wr = send_wr(id, opcode, sge);
 
-	wr.remote_addr = (uintptr_t)mr->addr + offset;
+	wr.remote_addr = mr->remote_addr + offset;
 	wr.rkey = mr->rkey;
 	return wr;
 }

@@ -45,7 +45,7 @@ DRIVER_TEST(remote, read_of_every_size_has_landed_when_it_completes)
 DRIVER_TEST(remote, empty_requests_ignore_key_and_address)
 {
 	struct pair pair = pair_default();
-	const struct weir_mr nowhere = {.addr = (void *)1, .rkey = 0xbad};
+	const struct weir_mr nowhere = {.remote_addr = 1, .rkey = 0xbad};
 
 	transfer(pair, WEIR_OP_WRITE, 0, &nowhere, 0);
 	transfer(pair, WEIR_OP_READ, 0, &nowhere, 0);

@@ -161,7 +161,8 @@ static void
 end_register(struct end *end, bool as_file)
 {
 	if (as_file) {
-		end->file = driver->reg_file(end->dev, end->memory, sizeof(struct memory), end->fd);
+		end->file = driver->reg_file(end->dev, end->memory, sizeof(struct memory), end->fd,
+					     true);
 		REQUIRE(end->file != NULL);
 	}
 	end->mr = driver->reg_mr(end->dev, end->memory, sizeof(struct memory),

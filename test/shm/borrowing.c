@@ -123,14 +123,14 @@ start_with_reference(void)
 }
 
 static void
-forge(struct shm_writer *writer, struct shm_header header, const void *payload, size_t length)
+forge(struct ring_writer *writer, struct ring_header header, const void *payload, size_t length)
 {
-	struct shm_record *record = shm_writer_reserve(writer, header.length);
+	struct ring_record *record = ring_writer_reserve(writer, header.length);
 
 	CHECK(record != NULL);
 	memcpy(record->payload, payload, length);
 	header.qpn = shm_qp_of(lender->qp)->peer_qpn;
-	shm_writer_commit(writer, record, header);
+	ring_writer_commit(writer, record, header);
 }
 
 static void
@@ -142,9 +142,9 @@ forge_write(struct shm_reference reference, uint32_t room)
 	} payload = {{(uintptr_t)borrower->memory, borrower->mr->rkey, PIECE}, reference};
 
 	forge(&link_of(lender)->requester.requests,
-	      (struct shm_header){.length = sizeof(payload.range) + room,
-				  .opcode = WEIR_OP_WRITE,
-				  .flags = SHM_RECORD_LENT},
+	      (struct ring_header){.length = sizeof(payload.range) + room,
+				   .opcode = WEIR_OP_WRITE,
+				   .flags = SHM_RECORD_LENT},
 	      &payload, sizeof(payload));
 }
 
@@ -156,7 +156,8 @@ forge_answer(struct shm_reference reference, uint32_t room)
 	poll_once(&borrower->sends);
 	shm_qp_of(lender->qp)->responder.stopped = true;
 	forge(&link_of(lender)->responder.responses,
-	      (struct shm_header){.length = room, .opcode = WEIR_OP_READ, .flags = SHM_RECORD_LENT},
+	      (struct ring_header){
+		      .length = room, .opcode = WEIR_OP_READ, .flags = SHM_RECORD_LENT},
 	      &reference, sizeof(reference));
 }
 
@@ -212,20 +213,20 @@ FORGERY(half_a_reference, PROTOCOL, room = sizeof(reference) / 2)
 
 LOAN_TEST(borrowing, an_answer_with_bytes_cannot_reach_the_source_of_a_write)
 {
-	struct shm_writer *writer;
-	struct shm_record *record;
+	struct ring_writer *writer;
+	struct ring_record *record;
 
 	start_with_reference();
 	post_write(1, 0, PIECE);
 	poll_once(&lender->sends);
 	writer = &link_of(borrower)->responder.responses;
-	record = shm_writer_reserve(writer, PIECE);
+	record = ring_writer_reserve(writer, PIECE);
 	CHECK(record != NULL);
 	memset(record->payload, 0, PIECE);
-	shm_writer_commit(writer, record,
-			  (struct shm_header){.qpn = shm_qp_of(lender->qp)->qpn,
-					      .length = PIECE,
-					      .opcode = WEIR_OP_READ});
+	ring_writer_commit(writer, record,
+			   (struct ring_header){.qpn = shm_qp_of(lender->qp)->qpn,
+						.length = PIECE,
+						.opcode = WEIR_OP_READ});
 	poll_once(&lender->sends);
 	CHECK_EQ(end_expect_event(lender, WEIR_DEV_DISCONNECTED).status, WEIR_STATUS_PROTOCOL);
 	CHECK(pattern_matches(file.mapping.base, PIECE, 1, 0));
@@ -236,7 +237,7 @@ LOAN_TEST(borrowing, an_acknowledgement_cannot_complete_a_read)
 	start_with_reference();
 	post_read(1, 0, PIECE);
 	poll_once(&borrower->sends);
-	forge(&link_of(lender)->responder.responses, (struct shm_header){.opcode = WEIR_OP_WRITE},
+	forge(&link_of(lender)->responder.responses, (struct ring_header){.opcode = WEIR_OP_WRITE},
 	      "", 0);
 	poll_once(&borrower->sends);
 	inbox_expect(&borrower->sends, 1, WEIR_STATUS_FLUSHED);

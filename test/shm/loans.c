@@ -18,7 +18,7 @@ file_open(size_t size)
 	made.fd = weir_sealed_file_create(&made.mapping, FILE_NAME, size, false);
 	CHECK_GE(made.fd, 0);
 	pattern_fill(made.mapping.base, size, 1, 0);
-	made.mr = lender->driver->reg_file(lender->dev, made.mapping.base, size, made.fd);
+	made.mr = lender->driver->reg_file(lender->dev, made.mapping.base, size, made.fd, true);
 	CHECK(made.mr != NULL);
 	return made;
 }

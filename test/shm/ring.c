@@ -18,14 +18,14 @@
 TestSuite(ring, .fini = test_process_end, .timeout = 60);
 
 static void
-write_record(struct shm_header header, const void *payload, size_t length)
+write_record(struct ring_header header, const void *payload, size_t length)
 {
-	struct shm_writer *writer = &suspect_link()->requester.requests;
-	struct shm_record *record = shm_writer_reserve(writer, length);
+	struct ring_writer *writer = &suspect_link()->requester.requests;
+	struct ring_record *record = ring_writer_reserve(writer, length);
 
 	CHECK(record != NULL);
 	memcpy(record->payload, payload, length);
-	shm_writer_commit(writer, record, header);
+	ring_writer_commit(writer, record, header);
 }
 
 /* The number that the server's end of the party's first channel goes by. */
@@ -58,7 +58,7 @@ Test(ring, garbage_over_the_whole_file)
 
 Test(ring, garbage_over_records_that_are_on_their_way)
 {
-	struct shm_writer *writer;
+	struct ring_writer *writer;
 
 	host_start(NO_KEEPALIVE);
 	party_connect(&suspect, 2);
@@ -73,7 +73,7 @@ Test(ring, a_record_longer_than_any)
 {
 	host_start(NO_KEEPALIVE);
 	party_connect(&suspect, 2);
-	write_record((struct shm_header){.qpn = server_qpn(&suspect), .length = 1u << 30}, "", 0);
+	write_record((struct ring_header){.qpn = server_qpn(&suspect), .length = 1u << 30}, "", 0);
 	check_ends_as_corrupt(2);
 }
 
@@ -83,9 +83,9 @@ Test(ring, a_write_longer_than_its_range)
 
 	host_start(NO_KEEPALIVE);
 	party_connect(&suspect, 1);
-	write_record((struct shm_header){.qpn = server_qpn(&suspect),
-					 .length = sizeof(ranges),
-					 .opcode = WEIR_OP_WRITE},
+	write_record((struct ring_header){.qpn = server_qpn(&suspect),
+					  .length = sizeof(ranges),
+					  .opcode = WEIR_OP_WRITE},
 		     ranges, sizeof(ranges));
 	check_ends_as_corrupt(1);
 }
@@ -105,7 +105,7 @@ Test(ring, records_cannot_name_another_peers_channel)
 {
 	host_start(NO_KEEPALIVE);
 	party_connect(&suspect, 1);
-	write_record((struct shm_header){.qpn = server_qpn(&bystander), .length = 4}, "junk", 4);
+	write_record((struct ring_header){.qpn = server_qpn(&bystander), .length = 4}, "junk", 4);
 	party_send(&suspect, 0, 64);
 	HOST_WAIT(server.received == 1);
 	CHECK_EQ(server.closed, 0);
@@ -122,9 +122,9 @@ Test(ring, no_key_reaches_the_servers_memory)
 
 	host_start(NO_KEEPALIVE);
 	party_connect(&suspect, 1);
-	write_record((struct shm_header){.qpn = server_qpn(&suspect),
-					 .length = sizeof(write),
-					 .opcode = WEIR_OP_WRITE},
+	write_record((struct ring_header){.qpn = server_qpn(&suspect),
+					  .length = sizeof(write),
+					  .opcode = WEIR_OP_WRITE},
 		     &write, sizeof(write));
 	HOST_WAIT(server.closed == 1);
 	CHECK_EQ(server.status, -EKEYREJECTED);
@@ -142,7 +142,7 @@ Test(ring, well_stamped_records_of_random_content)
 		party_connect(&suspect, 1);
 		suspect.chans[0] = suspect.chans[round - 1];
 		for (unsigned int i = 0; i < 200; i++) {
-			struct shm_header header = {
+			struct ring_header header = {
 				.qpn = server_qpn(&suspect),
 				.length = rand_r(&seed) % sizeof(payload),
 				.imm = rand_r(&seed),

@@ -20,7 +20,7 @@ path_of(const char *name)
 {
 	struct sockaddr_un path;
 
-	CHECK_EQ(shm_socket_path(name, &path), 0);
+	CHECK_EQ(local_socket_path(name, SHM_SOCKET_KIND, &path), 0);
 	return path;
 }
 
@@ -28,7 +28,7 @@ static int
 dial_host(void)
 {
 	struct sockaddr_un path = path_of(HOST_NAME);
-	int fd = shm_socket_connect(&path);
+	int fd = local_socket_connect(&path);
 
 	CHECK_GE(fd, 0);
 	return fd;
@@ -51,7 +51,7 @@ send_packet(int fd, struct shm_packet packet, int passed_fd)
 	struct shm_packet longer[2] = {packet};
 
 	longer[0].magic = SHM_MAGIC;
-	CHECK_EQ(shm_socket_send(fd, longer, sizeof(longer), passed_fd), sizeof(longer));
+	CHECK_EQ(local_socket_send(fd, longer, sizeof(longer), passed_fd), sizeof(longer));
 }
 
 static void
@@ -120,7 +120,7 @@ check_file_is_refused(off_t size, int seals)
 	send_packet(fd, link, file);
 	/* An accepted file would get this request an answer. */
 	packet = (struct shm_packet){.magic = SHM_MAGIC, .type = SHM_REQUEST};
-	shm_socket_send(fd, &packet, sizeof(packet), -1);
+	local_socket_send(fd, &packet, sizeof(packet), -1);
 	CHECK_EQ(next_packet(fd, &packet), 0);
 	close(file);
 	close(fd);
@@ -187,7 +187,7 @@ await_attempt(int listener, struct shm_packet *request)
 
 Test(socket, the_window_of_a_failed_attempt_is_dropped)
 {
-	struct shm_binding binding;
+	struct local_binding binding;
 	struct shm_packet request;
 	int listener;
 	int file;
@@ -197,7 +197,8 @@ Test(socket, the_window_of_a_failed_attempt_is_dropped)
 	file = memfd_create("offered", MFD_ALLOW_SEALING);
 	CHECK_EQ(ftruncate(file, 8192), 0);
 	CHECK_EQ(fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL), 0);
-	listener = shm_socket_listen("dying", NULL, &binding);
+	listener =
+		local_socket_listen("dying", SHM_SOCKET_KIND, (struct local_guests){0}, &binding);
 	CHECK_GE(listener, 0);
 	CHECK(weir_connect(suspect.poller, "shm://dying", "connect_timeout=60s", NULL) != NULL);
 	fd = await_attempt(listener, &request);
@@ -212,7 +213,7 @@ Test(socket, the_window_of_a_failed_attempt_is_dropped)
 	CHECK_EQ(count_mappings("memfd:offered"), 0);
 	/* A WRITE goes by the size alone. */
 	CHECK_EQ(shm_qp_by_number(request.from)->requester.window.file.size, 0);
-	shm_socket_unlink(&binding);
+	local_socket_unlink(&binding);
 	close(listener);
 	close(file);
 	close(fd);

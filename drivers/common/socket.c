@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "socket.h"
+#include "common/socket.h"
 
 #include <fcntl.h>
 #include <grp.h>
 #include <limits.h>
+#include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +17,8 @@
 #include "base/error.h"
 
 #define SOCKET_TYPE (SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK)
+#define NOBODY ((id_t)-1)
+#define ENTRY_SIZE (1 << 16)
 #define LOCK_TRIES 1000
 #define LOCK_PAUSE_US 1000
 
@@ -42,7 +45,7 @@ run_dir(char *dir, size_t size)
 }
 
 int
-shm_socket_path(const char *name, struct sockaddr_un *path)
+local_socket_path(const char *name, const char *kind, struct sockaddr_un *path)
 {
 	char dir[PATH_MAX];
 	int result = run_dir(dir, sizeof(dir));
@@ -50,12 +53,12 @@ shm_socket_path(const char *name, struct sockaddr_un *path)
 	if (result < 0)
 		return result;
 	*path = (struct sockaddr_un){.sun_family = AF_UNIX};
-	if (snprintf(path->sun_path, sizeof(path->sun_path), "%s/%s.sock", dir, name) >=
+	if (snprintf(path->sun_path, sizeof(path->sun_path), "%s/%s.%s", dir, name, kind) >=
 	    (int)sizeof(path->sun_path))
 		return weir_fail(ENAMETOOLONG,
 				 "a socket's path has at most %zu bytes; shorten WEIR_RUN_DIR or "
-				 "the name in %s/%s.sock",
-				 sizeof(path->sun_path) - 1, dir, name);
+				 "the name in %s/%s.%s",
+				 sizeof(path->sun_path) - 1, dir, name, kind);
 	return 0;
 }
 
@@ -75,7 +78,7 @@ dial(const struct sockaddr_un *path)
 }
 
 int
-shm_socket_connect(const struct sockaddr_un *path)
+local_socket_connect(const struct sockaddr_un *path)
 {
 	int fd = dial(path);
 
@@ -91,23 +94,49 @@ shm_socket_connect(const struct sockaddr_un *path)
 	return weir_fail(-fd, "%s: %s", path->sun_path, strerror(-fd));
 }
 
+static bool
+id_parse(const char *text, id_t *id)
+{
+	char *end;
+	unsigned long number = strtoul(text, &end, 10);
+
+	*id = number;
+	return *end == '\0' && number < NOBODY;
+}
+
 static int
 group_find(const char *name, gid_t *gid)
 {
-	char buffer[1 << 16];
+	char buffer[ENTRY_SIZE];
 	struct group *found = NULL;
 	struct group entry;
-	unsigned long number;
-	char *end;
 
-	*gid = SHM_NO_GROUP;
+	*gid = NOBODY;
 	if (name == NULL)
 		return 0;
 	getgrnam_r(name, &entry, buffer, sizeof(buffer), &found);
-	number = found != NULL ? found->gr_gid : strtoul(name, &end, 10);
-	if (found == NULL && (*end != '\0' || number >= SHM_NO_GROUP))
+	if (found != NULL)
+		*gid = found->gr_gid;
+	else if (!id_parse(name, gid))
 		return weir_fail(EINVAL, "allow_group '%s' is not a group's name or number", name);
-	*gid = number;
+	return 0;
+}
+
+static int
+user_find(const char *name, uid_t *uid)
+{
+	char buffer[ENTRY_SIZE];
+	struct passwd *found = NULL;
+	struct passwd entry;
+
+	*uid = NOBODY;
+	if (name == NULL)
+		return 0;
+	getpwnam_r(name, &entry, buffer, sizeof(buffer), &found);
+	if (found != NULL)
+		*uid = found->pw_uid;
+	else if (!id_parse(name, uid))
+		return weir_fail(EINVAL, "allow_user '%s' is not a user's name or number", name);
 	return 0;
 }
 
@@ -151,16 +180,24 @@ name_claim(const char *name, const struct sockaddr_un *path)
 	if (probe == -ECONNREFUSED && unlink(path->sun_path) == 0)
 		return 0;
 	return weir_fail(EADDRINUSE,
-			 "shm://%s is in use (%s); stop its listener, or pick another name", name,
-			 path->sun_path);
+			 "the name '%s' is in use (%s); stop what listens there, or pick another",
+			 name, path->sun_path);
+}
+
+/* A mode cannot name a second user, so local_socket_admits() alone keeps the others out then. */
+static mode_t
+socket_mode(const struct local_binding *binding)
+{
+	if (binding->user != NOBODY)
+		return DEFFILEMODE;
+	return S_IRUSR | S_IWUSR | (binding->group != NOBODY ? S_IRGRP | S_IWGRP : 0);
 }
 
 /* Nobody can connect before listen(), so the mode is in place in time. */
 static int
-socket_bind(struct shm_binding *binding)
+socket_bind(struct local_binding *binding)
 {
 	const char *file = binding->path.sun_path;
-	mode_t mode = S_IRUSR | S_IWUSR | (binding->group != SHM_NO_GROUP ? S_IRGRP | S_IWGRP : 0);
 	int fd = socket(AF_UNIX, SOCKET_TYPE, 0);
 	bool bound =
 		fd >= 0 && bind(fd, (struct sockaddr *)&binding->path, sizeof(binding->path)) == 0;
@@ -172,7 +209,7 @@ socket_bind(struct shm_binding *binding)
 				   "cannot give %s to group %u (%s); allow_group must be "
 				   "one of this user's groups",
 				   file, binding->group, strerror(errno));
-	} else if (bound && chmod(file, mode) == 0 && lstat(file, &status) == 0 &&
+	} else if (bound && chmod(file, socket_mode(binding)) == 0 && lstat(file, &status) == 0 &&
 		   listen(fd, SOMAXCONN) == 0) {
 		binding->inode = status.st_ino;
 		return fd;
@@ -187,13 +224,15 @@ socket_bind(struct shm_binding *binding)
 }
 
 int
-shm_socket_listen(const char *name, const char *group, struct shm_binding *binding)
+local_socket_listen(const char *name, const char *kind, struct local_guests guests,
+		    struct local_binding *binding)
 {
-	int result = group_find(group, &binding->group);
+	int result =
+		group_find(guests.group, &binding->group) ?: user_find(guests.user, &binding->user);
 	int lock;
 
 	if (result == 0)
-		result = shm_socket_path(name, &binding->path);
+		result = local_socket_path(name, kind, &binding->path);
 	lock = result < 0 ? result : folder_lock(&binding->path);
 	if (lock < 0)
 		return lock;
@@ -205,7 +244,7 @@ shm_socket_listen(const char *name, const char *group, struct shm_binding *bindi
 }
 
 void
-shm_socket_unlink(const struct shm_binding *binding)
+local_socket_unlink(const struct local_binding *binding)
 {
 	struct stat status;
 
@@ -230,16 +269,16 @@ peer_has_group(int fd, gid_t group)
 }
 
 bool
-shm_socket_admits(int fd, gid_t group, char *peer, size_t size)
+local_socket_admits(int fd, const struct local_binding *binding, struct ucred *peer)
 {
-	struct ucred who;
-	socklen_t length = sizeof(who);
+	socklen_t length = sizeof(*peer);
+	gid_t group = binding->group;
 
-	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &who, &length) < 0)
+	*peer = (struct ucred){0, NOBODY, NOBODY};
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, peer, &length) < 0)
 		return false;
-	snprintf(peer, size, "pid %d uid %u", who.pid, who.uid);
-	return who.uid == geteuid() ||
-	       (group != SHM_NO_GROUP && (who.gid == group || peer_has_group(fd, group)));
+	return peer->uid == geteuid() || (binding->user != NOBODY && peer->uid == binding->user) ||
+	       (group != NOBODY && (peer->gid == group || peer_has_group(fd, group)));
 }
 
 union passed {
@@ -248,7 +287,7 @@ union passed {
 };
 
 ssize_t
-shm_socket_send(int fd, const void *packet, size_t size, int passed_fd)
+local_socket_send(int fd, const void *packet, size_t size, int passed_fd)
 {
 	struct iovec data = {(void *)(uintptr_t)packet, size};
 	struct msghdr message = {.msg_iov = &data, .msg_iovlen = 1};
@@ -269,7 +308,7 @@ shm_socket_send(int fd, const void *packet, size_t size, int passed_fd)
 }
 
 ssize_t
-shm_socket_receive(int fd, void *packet, size_t size, int *passed_fd)
+local_socket_receive(int fd, void *packet, size_t size, int *passed_fd)
 {
 	struct iovec data = {packet, size};
 	union passed passed;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#ifndef WEIR_SHM_RING_H
-#define WEIR_SHM_RING_H
+#ifndef WEIR_DRIVER_RING_H
+#define WEIR_DRIVER_RING_H
 
 /*
  * A one-way ring of records between two processes. Each writes only its own file
@@ -19,14 +19,14 @@
 #include <rte_branch_prediction.h>
 #include <rte_common.h>
 
-#define SHM_LINE 64
-#define SHM_PAYLOAD_MAX (33 << 10)
+#define RING_LINE 64
+#define RING_PAYLOAD_MAX (33 << 10)
 
 /* A record never wraps; it runs on into this much slack after the ring. */
-#define SHM_RING_SLACK (36 << 10)
+#define RING_SLACK (36 << 10)
 
 /* Positions start just short of the wrap of their low half. */
-#define SHM_RING_START (UINT64_C(0x100000000) - 8 * SHM_LINE)
+#define RING_START (UINT64_C(0x100000000) - 8 * RING_LINE)
 
 #define SHM_RECORD_IMM (1u << 0)
 #define SHM_RECORD_MORE (1u << 1)   /* The same request goes on in this QP's next record. */
@@ -35,7 +35,7 @@
 #define SHM_RECORD_ACK (1u << 4)    /* Ends a WRITE that had references: answer it. */
 
 /* In the host's byte order, which both ends share. */
-struct shm_header {
+struct ring_header {
 	uint32_t qpn; /* The reader's. */
 	uint32_t length;
 	uint32_t imm;
@@ -45,14 +45,14 @@ struct shm_header {
 };
 
 /* The payload of every record of a WRITE or a READ starts with a struct soft_range. */
-struct shm_record {
+struct ring_record {
 	uint64_t stamp;
-	struct shm_header header;
+	struct ring_header header;
 	uint64_t unused;
 	uint8_t payload[];
 };
 
-struct shm_writer {
+struct ring_writer {
 	uint8_t *base;
 	uint64_t mask;
 	uint64_t key;
@@ -62,7 +62,7 @@ struct shm_writer {
 	const uint64_t *consumed;
 };
 
-struct shm_reader {
+struct ring_reader {
 	const uint8_t *base;
 	uint64_t mask;
 	uint64_t key;
@@ -72,24 +72,24 @@ struct shm_reader {
 };
 
 static inline uint32_t
-shm_record_size(uint32_t length)
+ring_record_size(uint32_t length)
 {
-	return RTE_ALIGN_CEIL(sizeof(struct shm_record) + length, SHM_LINE);
+	return RTE_ALIGN_CEIL(sizeof(struct ring_record) + length, RING_LINE);
 }
 
 /* Whether the reader claims a position that it cannot be at. */
 static inline bool
-shm_writer_is_corrupt(const struct shm_writer *writer)
+ring_writer_is_corrupt(const struct ring_writer *writer)
 {
 	return writer->position - __atomic_load_n(writer->consumed, __ATOMIC_RELAXED) >
 	       writer->mask + 1;
 }
 
 /* The place for a record of "length" payload bytes, or NULL if the ring is full. */
-static inline struct shm_record *
-shm_writer_reserve(struct shm_writer *writer, uint32_t length)
+static inline struct ring_record *
+ring_writer_reserve(struct ring_writer *writer, uint32_t length)
 {
-	uint64_t end = writer->position + shm_record_size(length);
+	uint64_t end = writer->position + ring_record_size(length);
 
 	if (unlikely(end > writer->limit)) {
 		uint64_t consumed = __atomic_load_n(writer->consumed, __ATOMIC_ACQUIRE);
@@ -98,24 +98,25 @@ shm_writer_reserve(struct shm_writer *writer, uint32_t length)
 			return NULL;
 		writer->limit = consumed + writer->mask + 1;
 	}
-	return (struct shm_record *)(writer->base + (writer->position & writer->mask));
+	return (struct ring_record *)(writer->base + (writer->position & writer->mask));
 }
 
 static inline void
-shm_writer_commit(struct shm_writer *writer, struct shm_record *record, struct shm_header header)
+ring_writer_commit(struct ring_writer *writer, struct ring_record *record,
+		   struct ring_header header)
 {
 	record->header = header;
 	__atomic_store_n(&record->stamp, writer->key + writer->position, __ATOMIC_RELEASE);
-	writer->position += shm_record_size(header.length);
+	writer->position += ring_record_size(header.length);
 	__atomic_store_n(writer->produced, writer->position, __ATOMIC_RELEASE);
 }
 
 /* The next record, or NULL. */
-static inline const struct shm_record *
-shm_reader_peek(const struct shm_reader *reader)
+static inline const struct ring_record *
+ring_reader_peek(const struct ring_reader *reader)
 {
-	const struct shm_record *record =
-		(const struct shm_record *)(reader->base + (reader->position & reader->mask));
+	const struct ring_record *record =
+		(const struct ring_record *)(reader->base + (reader->position & reader->mask));
 
 	if (__atomic_load_n(&record->stamp, __ATOMIC_ACQUIRE) != reader->key + reader->position)
 		return NULL;
@@ -124,34 +125,34 @@ shm_reader_peek(const struct shm_reader *reader)
 
 /* While waiting, so that a record's second line crosses with its first and not after it. */
 static inline void
-shm_reader_warm(const struct shm_reader *reader)
+ring_reader_warm(const struct ring_reader *reader)
 {
-	__builtin_prefetch(reader->base + (reader->position & reader->mask) + SHM_LINE);
+	__builtin_prefetch(reader->base + (reader->position & reader->mask) + RING_LINE);
 }
 
 /* Copies from the peer's memory such that the compiler cannot read it again after a check. */
-#define shm_read_once(type, from)                                                                  \
+#define ring_read_once(type, from)                                                                 \
 	({                                                                                         \
-		type shm_value = *(const type *)(from);                                            \
+		type ring_value = *(const type *)(from);                                           \
 		__asm__ volatile("" ::: "memory");                                                 \
-		shm_value;                                                                         \
+		ring_value;                                                                        \
 	})
 
 static inline void
-shm_reader_advance(struct shm_reader *reader, uint32_t length)
+ring_reader_advance(struct ring_reader *reader, uint32_t length)
 {
-	reader->position += shm_record_size(length);
+	reader->position += ring_record_size(length);
 }
 
 static inline void
-shm_reader_publish(const struct shm_reader *reader)
+ring_reader_publish(const struct ring_reader *reader)
 {
 	__atomic_store_n(reader->consumed, reader->position, __ATOMIC_RELEASE);
 }
 
 /* How far the writer says it has come, held to what is possible. */
 static inline uint64_t
-shm_reader_end(const struct shm_reader *reader)
+ring_reader_end(const struct ring_reader *reader)
 {
 	uint64_t ahead = __atomic_load_n(reader->produced, __ATOMIC_ACQUIRE) - reader->position;
 
@@ -160,12 +161,12 @@ shm_reader_end(const struct shm_reader *reader)
 
 /* Garbage in place of a stamp looks like an empty ring, until one asks the writer. */
 static inline bool
-shm_reader_is_corrupt(const struct shm_reader *reader)
+ring_reader_is_corrupt(const struct ring_reader *reader)
 {
 	int64_t ahead = __atomic_load_n(reader->produced, __ATOMIC_ACQUIRE) - reader->position;
 
 	/* The count trails the stamp, so the reader can be one record past it. */
-	return ahead < -SHM_RING_SLACK || (ahead > 0 && shm_reader_peek(reader) == NULL);
+	return ahead < -RING_SLACK || (ahead > 0 && ring_reader_peek(reader) == NULL);
 }
 
-#endif /* WEIR_SHM_RING_H */
+#endif /* WEIR_DRIVER_RING_H */
