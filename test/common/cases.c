@@ -4,6 +4,7 @@
 
 #include "common/cases.h"
 
+#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +17,7 @@
 #define BATCH_NAME "all"
 #define TIMEOUT_SECONDS 60
 #define BATCH_TIMEOUT_SECONDS 300
+#define WHOLE_TIMEOUT_SECONDS 600
 
 struct generated_test {
 	struct criterion_test test;
@@ -43,19 +45,35 @@ applies_to(const struct test_case *test_case, const char *driver)
 	return test_case->driver == NULL || strcmp(test_case->driver, driver) == 0;
 }
 
-static void
-run_on_targets(const struct test_case *test_case, const char *driver)
-{
-	const struct target *next;
+/* The Criterion test that a case is part of. */
+struct home {
+	const char *suite;
+	const char *name;
+	double timeout;
+};
 
-	unfinished = test_case;
-	for (unsigned int i = 0; (next = target_selected(i)) != NULL; i++) {
-		if (strcmp(target_driver(next), driver) != 0)
-			continue;
-		target_enter(next);
-		test_case->run(test_case->body);
-	}
-	unfinished = NULL;
+static struct home
+home_of(const struct test_case *test_case)
+{
+	const char *batch = getenv("WEIR_TEST_BATCH");
+
+	if (batch == NULL || strcmp(batch, "") == 0 || strcmp(batch, "0") == 0)
+		return (struct home){test_case->suite, test_case->name, TIMEOUT_SECONDS};
+	if (strcmp(batch, "1") == 0)
+		return (struct home){test_case->suite, BATCH_NAME, BATCH_TIMEOUT_SECONDS};
+	if (fnmatch(batch, test_case->suite, FNM_EXTMATCH) == 0)
+		return (struct home){BATCH_NAME, BATCH_NAME, WHOLE_TIMEOUT_SECONDS};
+	return (struct home){0};
+}
+
+static bool
+is_part_of(const struct test_case *test_case, const char *suite, const char *name,
+	   const char *driver)
+{
+	struct home home = home_of(test_case);
+
+	return applies_to(test_case, driver) && home.suite != NULL &&
+	       strcmp(home.suite, suite) == 0 && weir_text_is(name, strcspn(name, "@"), home.name);
 }
 
 /* Runs in a process of its own, which has only the test's name to go by. */
@@ -63,15 +81,19 @@ static void
 run_current_test(void)
 {
 	const struct criterion_test *test = criterion_current_test;
-	size_t length = strcspn(test->name, "@");
-	const char *driver = test->name + length + 1;
-	bool is_batch = weir_text_is(test->name, length, BATCH_NAME);
+	const char *driver = strchr(test->name, '@') + 1;
+	const struct target *next;
 
 	test_process_start();
-	for (const struct test_case *entry = cases; entry != NULL; entry = entry->next)
-		if (strcmp(entry->suite, test->category) == 0 && applies_to(entry, driver) &&
-		    (is_batch || weir_text_is(test->name, length, entry->name)))
-			run_on_targets(entry, driver);
+	for (unsigned int i = 0; (next = target_selected(i)) != NULL; i++) {
+		if (strcmp(target_driver(next), driver) != 0)
+			continue;
+		target_enter(next);
+		for (unfinished = cases; unfinished != NULL; unfinished = unfinished->next)
+			if (is_part_of(unfinished, test->category, test->name, driver))
+				unfinished->run(unfinished->body);
+		target_leave();
+	}
 	test_process_check_leaks();
 }
 
@@ -94,23 +116,22 @@ enter_test(void)
 }
 
 static void
-generate(struct criterion_test_set *set, const char *suite, const char *name, const char *driver,
-	 double timeout)
+generate(struct criterion_test_set *set, struct home home, const char *driver)
 {
 	struct generated_test *entry = calloc(1, sizeof(*entry));
 
 	if (entry == NULL)
 		abort();
-	snprintf(entry->path, sizeof(entry->path), "%s/%s@%s", suite, name, driver);
+	snprintf(entry->path, sizeof(entry->path), "%s/%s@%s", home.suite, home.name, driver);
 	entry->data = (struct criterion_test_extra_data){
 		.lang_ = CR_LANG_C,
 		.kind_ = CR_TEST_NORMAL,
 		.identifier_ = entry->path,
 		.file_ = __FILE__,
 		.fini = end_current_test,
-		.timeout = timeout,
+		.timeout = home.timeout,
 	};
-	entry->test = (struct criterion_test){strchr(entry->path, '/') + 1, suite, enter_test,
+	entry->test = (struct criterion_test){strchr(entry->path, '/') + 1, home.suite, enter_test,
 					      &entry->data};
 	entry->next = generated;
 	generated = entry;
@@ -129,10 +150,10 @@ is_first_of_its_driver(unsigned int index)
 }
 
 static bool
-is_last_of_its_suite(const struct test_case *test_case, const char *driver)
+is_last_in(struct home home, const struct test_case *test_case, const char *driver)
 {
 	for (const struct test_case *later = test_case->next; later != NULL; later = later->next)
-		if (strcmp(later->suite, test_case->suite) == 0 && applies_to(later, driver))
+		if (is_part_of(later, home.suite, home.name, driver))
 			return false;
 	return true;
 }
@@ -140,15 +161,12 @@ is_last_of_its_suite(const struct test_case *test_case, const char *driver)
 static void
 generate_all(struct criterion_test_set *set, const char *driver)
 {
-	const char *batch = getenv("WEIR_TEST_BATCH");
-
 	for (const struct test_case *entry = cases; entry != NULL; entry = entry->next) {
-		if (!applies_to(entry, driver))
-			continue;
-		if (batch == NULL || strcmp(batch, "1") != 0)
-			generate(set, entry->suite, entry->name, driver, TIMEOUT_SECONDS);
-		else if (is_last_of_its_suite(entry, driver))
-			generate(set, entry->suite, BATCH_NAME, driver, BATCH_TIMEOUT_SECONDS);
+		struct home home = home_of(entry);
+
+		if (applies_to(entry, driver) && home.suite != NULL &&
+		    is_last_in(home, entry, driver))
+			generate(set, home, driver);
 	}
 }
 

@@ -8,7 +8,8 @@
  * driver, "suite/name@driver", which takes that driver's targets in turn: starting
  * EAL costs more than most tests do. A test must leave nothing behind.
  *
- * With WEIR_TEST_BATCH=1, a whole suite shares a process, as "suite/all@driver".
+ * With WEIR_TEST_BATCH=1, a whole suite shares a process, as "suite/all@driver". With a
+ * pattern there, only the suites that match it run, and all share one, as "all/all@driver".
  */
 
 #include "common/target.h"

@@ -23,10 +23,8 @@ read_counter(const char *path)
 struct rnr_counts
 rnr_counts(void)
 {
-	/* The kernel otherwise answers from a cache for 10 ms. */
-	FILE *lifespan = fopen(COUNTERS "lifespan", "w");
-
-	CHECK(lifespan != NULL && fputs("0", lifespan) >= 0 && fclose(lifespan) == 0);
+	/* The kernel otherwise answers from a cache. test/vm/suites sees to it. */
+	CHECK_EQ(read_counter(COUNTERS "lifespan"), 0);
 	return (struct rnr_counts){read_counter(COUNTERS "send_rnr_err"),
 				   read_counter(COUNTERS "rcvd_rnr_err")};
 }

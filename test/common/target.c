@@ -3,11 +3,14 @@
 #include "common/target.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -20,33 +23,75 @@
 
 #define SELECTION "WEIR_TEST_TARGETS"
 #define FIRST_PORT 20000
+#define NOBODY 65534
 
-/* A driver joins both suites with a line here. */
+#define ON_SIM .uri = "sim://test-%u"
+
+/* A driver joins the suites with a line here. */
 static const struct target targets[] = {
-	{"sim", "sim", "sim://test-%u"},
-	{"sim-no-imm", "sim,imm=off,seed=2", "sim://test-%u"},
-	{"sim-no-inline", "sim,max_inline=0,seed=3", "sim://test-%u"},
-	{"sim-no-gather", "sim,max_sges=1,seed=4", "sim://test-%u"},
-	{"sim-bare", "sim,imm=off,max_inline=0,max_sges=1,paging=off,seed=5", "sim://test-%u"},
+	{"sim", "sim", ON_SIM},
+	{"sim-no-imm", "sim,imm=off,seed=2", ON_SIM},
+	{"sim-no-inline", "sim,max_inline=0,seed=3", ON_SIM},
+	{"sim-no-gather", "sim,max_sges=1,seed=4", ON_SIM},
+	{"sim-bare", "sim,imm=off,max_inline=0,max_sges=1,paging=off,seed=5", ON_SIM},
 	{"sim-iwarp", "sim,imm=off,max_inline=64,max_sges=6,paging=off,acked=off,delay=20us,seed=6",
-	 "sim://test-%u"},
-	{"shm", "shm", "shm://test-%u"},
-	{"tcp", "tcp", "tcp://127.%2$u.%3$u.%4$u:%1$u"},
+	 ON_SIM},
+	{"shm", "shm", .uri = "shm://test-%u"},
+	{"tcp", "tcp", .uri = "tcp://127.%2$u.%3$u.%4$u:%1$u"},
 };
 
-/* These run only when they are named. The address is in the variable, as test/vm/run sets it. */
-static const struct rdma_target {
-	struct target target;
-	const char *host_variable;
-} rdma_targets[] = {
-	{{"rxe", "verbs,device=rxe0", "verbs://%s:%u"}, "RXE_ADDR"},
-	{{"rxe-bare", "verbs,device=rxe0,imm=off,max_inline=0", "verbs://%s:%u"}, "RXE_ADDR"},
-	{{"siw", "verbs,device=siw0", "verbs://%s:%u"}, "SIW_ADDR"},
+#define RXE "verbs,device=rxe0"
+#define SIW "verbs,device=siw0"
+
+/* Two of the four have less staging than many a message needs, and short segments. */
+#define SHARED "staging_scope=shared,eager_completion=off"
+#define PRIVATE "staging_scope=private,eager_completion=off,staging=256K,segment_size=8K"
+#define SHARED_EAGER                                                                               \
+	"staging_scope=shared,eager_completion=on,staging=256K,segment_size=32K,signal_rate=3"
+#define PRIVATE_EAGER "staging_scope=private,eager_completion=on"
+
+/* A guest has one CPU, and is slow to lock memory. */
+#define IN_GUEST "allow_user=" RTE_STR(NOBODY) ",idle=sleep,staging=2M,"
+
+#define PROXY_SHM(options)                                                                         \
+	"proxy", "proxy://test-%u", NULL,                                                          \
+	{                                                                                          \
+		.dev = "shm", options                                                              \
+	}
+#define PROXY_RXE(options)                                                                         \
+	"proxy", "proxy://%s:%u", "RXE_ADDR",                                                      \
+	{                                                                                          \
+		.dev = RXE, IN_GUEST options                                                       \
+	}
+#define PROXY_SIW(options)                                                                         \
+	"proxy", "proxy://%s:%u", "SIW_ADDR",                                                      \
+	{                                                                                          \
+		.dev = SIW, IN_GUEST options                                                       \
+	}
+
+/* These run only when they are named: they need a guest, or a second CPU. */
+static const struct target named_targets[] = {
+	{"rxe", RXE, "verbs://%s:%u", .host_variable = "RXE_ADDR"},
+	{"rxe-bare", RXE ",imm=off,max_inline=0", "verbs://%s:%u", .host_variable = "RXE_ADDR"},
+	{"siw", SIW, "verbs://%s:%u", .host_variable = "SIW_ADDR"},
+	{"proxy-shm-shared", PROXY_SHM(SHARED)},
+	{"proxy-shm-private", PROXY_SHM(PRIVATE)},
+	{"proxy-shm-shared-eager", PROXY_SHM(SHARED_EAGER)},
+	{"proxy-shm-private-eager", PROXY_SHM(PRIVATE_EAGER)},
+	{"proxy-rxe-shared", PROXY_RXE(SHARED)},
+	{"proxy-rxe-private", PROXY_RXE(PRIVATE)},
+	{"proxy-rxe-shared-eager", PROXY_RXE(SHARED_EAGER)},
+	{"proxy-rxe-private-eager", PROXY_RXE(PRIVATE_EAGER)},
+	{"proxy-siw-shared", PROXY_SIW(SHARED)},
+	{"proxy-siw-private", PROXY_SIW(PRIVATE)},
+	{"proxy-siw-shared-eager", PROXY_SIW(SHARED_EAGER)},
+	{"proxy-siw-private-eager", PROXY_SIW(PRIVATE_EAGER)},
 };
 
 const struct target *target;
 uint64_t test_arrivals;
 static bool on_rdma;
+static struct daemon *proxyd;
 
 static const char *
 selection(void)
@@ -69,9 +114,9 @@ first_named(const char *names)
 	for (size_t i = 0; i < RTE_DIM(targets); i++)
 		if (weir_text_is(names, strcspn(names, ","), targets[i].name))
 			return &targets[i];
-	for (size_t i = 0; i < RTE_DIM(rdma_targets); i++)
-		if (weir_text_is(names, strcspn(names, ","), rdma_targets[i].target.name))
-			return &rdma_targets[i].target;
+	for (size_t i = 0; i < RTE_DIM(named_targets); i++)
+		if (weir_text_is(names, strcspn(names, ","), named_targets[i].name))
+			return &named_targets[i];
 	return NULL;
 }
 
@@ -91,7 +136,7 @@ bool
 target_selection_is_valid(void)
 {
 	const char *names = selection();
-	char known[256] = "";
+	char known[512] = "";
 
 	while (first_named(names) != NULL)
 		names = after_first_name(names);
@@ -99,8 +144,8 @@ target_selection_is_valid(void)
 		return true;
 	for (size_t i = 0; i < RTE_DIM(targets); i++)
 		weir_text_list_add(known, sizeof(known), targets[i].name);
-	for (size_t i = 0; i < RTE_DIM(rdma_targets); i++)
-		weir_text_list_add(known, sizeof(known), rdma_targets[i].target.name);
+	for (size_t i = 0; i < RTE_DIM(named_targets); i++)
+		weir_text_list_add(known, sizeof(known), named_targets[i].name);
 	fprintf(stderr, SELECTION ": '%.*s' is none of %s\n", (int)strcspn(names, ","), names,
 		known);
 	return false;
@@ -124,21 +169,53 @@ warm_up_rdma(void)
 const char *
 target_host(void)
 {
-	const char *variable = container_of(target, struct rdma_target, target)->host_variable;
+	const char *variable = target->host_variable;
 	const char *host = getenv(variable);
 
 	cr_assert_not_null(host, "$%s is not set; use test/vm/run", variable);
 	return host;
 }
 
+/* The real user stays root, or the kernel could not kill the daemon when this process dies. */
+static void
+give_up_rdma(void)
+{
+	const char *run_dir = getenv("WEIR_RUN_DIR");
+	glob_t nodes;
+
+	CHECK(run_dir != NULL && chmod(run_dir, 0755) == 0);
+	CHECK(setegid(NOBODY) == 0 && seteuid(NOBODY) == 0);
+	CHECK_EQ(glob("/dev/infiniband/*", 0, NULL, &nodes), 0);
+	for (size_t i = 0; i < nodes.gl_pathc; i++)
+		if (open(nodes.gl_pathv[i], O_RDWR) >= 0 || errno != EACCES)
+			FAIL("%s is not closed to the client; use test/vm/suites",
+			     nodes.gl_pathv[i]);
+	globfree(&nodes);
+	CHECK(weir_dev_open(target->daemon.dev, SOCKET_ID_ANY) == NULL);
+}
+
 void
 target_enter(const struct target *next)
 {
 	target = next;
-	on_rdma = strcmp(target_driver(target), "verbs") == 0;
+	on_rdma = target->host_variable != NULL;
 	weir_clock_override = target_is_sim() ? weir_sim_clock : NULL;
-	if (on_rdma)
+	if (target->daemon.dev != NULL)
+		proxyd = daemon_start(target->daemon);
+	if (on_rdma && proxyd != NULL)
+		give_up_rdma();
+	else if (on_rdma)
 		warm_up_rdma();
+}
+
+void
+target_leave(void)
+{
+	if (proxyd == NULL)
+		return;
+	CHECK(seteuid(getuid()) == 0 && setegid(getgid()) == 0);
+	daemon_stop(proxyd);
+	proxyd = NULL;
 }
 
 const char *
@@ -153,6 +230,12 @@ bool
 target_is_sim(void)
 {
 	return strcmp(target_driver(target), "sim") == 0;
+}
+
+bool
+target_runs_on(const char *part)
+{
+	return strstr(target->daemon.dev ?: target->spec, part) != NULL;
 }
 
 /* siw listens on TCP, where an earlier test process may have left a socket lingering. */

@@ -12,6 +12,7 @@
 
 #include "base/clock.h"
 #include "common/check.h"
+#include "common/daemon.h"
 #include "dev/dev.h"
 
 #define KIB 1024u
@@ -22,6 +23,9 @@ struct target {
 	const char *name;
 	const char *spec; /* For weir_dev_open(). */
 	const char *uri;  /* A format, given a number that is fit for a port, and three octets. */
+	/* On RDMA: the variable with the host, which the format is given before the number. */
+	const char *host_variable;
+	struct daemon_conf daemon; /* With a device, the test starts one. */
 };
 
 struct uri {
@@ -37,11 +41,18 @@ const struct target *target_selected(unsigned int index);
 /* Whether $WEIR_TEST_TARGETS names only targets that exist. If not, says so. */
 bool target_selection_is_valid(void);
 
-/* Makes it current, and has the library follow its clock. */
+/*
+ * Makes it current, and has the library follow its clock. A daemon runs until the target is
+ * left, and if it owns an RDMA device, the process is meanwhile a user who may not open that.
+ */
 void target_enter(const struct target *next);
+void target_leave(void);
 
 const char *target_driver(const struct target *of);
 bool target_is_sim(void);
+
+/* Whether the specification of the device that does the work, behind any daemon, has this. */
+bool target_runs_on(const char *part);
 
 /* The IP address of an RDMA target's device. */
 const char *target_host(void);

@@ -7,7 +7,7 @@
 void
 sim_test_start(void)
 {
-	static const struct target plain = {"sim", "sim", "sim://test-%u"};
+	static const struct target plain = {"sim", "sim", .uri = "sim://test-%u"};
 
 	target_enter(&plain);
 }

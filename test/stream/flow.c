@@ -16,7 +16,7 @@ static unsigned short seed[3];
 static uint64_t
 kernel_rnrs(void)
 {
-	return strstr(target->spec, "device=rxe0") != NULL ? rnr_counts().sent : 0;
+	return target_runs_on("rxe0") ? rnr_counts().sent : 0;
 }
 
 static void

@@ -299,7 +299,7 @@ static void
 revoke_and_reuse(const struct scene *scene, enum way way, size_t length)
 {
 	CHECK_EQ(weir_revoke(scene->b->chan, &scene->token), 0);
-	if (way == WRITE || strcmp(target->name, "siw") != 0)
+	if (way == WRITE || !target_runs_on("siw0"))
 		area_set(scene->far, GUARD, length, SECRET);
 }
 
