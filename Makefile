@@ -2,7 +2,8 @@
 #
 #   make            build the library and the apps into build/
 #   make run        install what is missing, build, and run a short demonstration
-#   make test       install what is missing, and run what CI runs
+#   make test       install what is missing, and run the tests
+#   make check      make lint and make test in less time, as CI does
 #   make test-unit  the quick loop
 #   make test-full  make test, and the runs that are too long for CI
 #   make lint       formatters, linters and the include rule
@@ -40,20 +41,19 @@ $(OUT)/obj/test/%.o: PART_CFLAGS = $(TEST_CFLAGS)
 
 COMPILE_FLAGS = $(BASE_CFLAGS) $(PART_CFLAGS) $(SANITIZE) $(CPPFLAGS) $(CFLAGS)
 
-# Parsing DPDK's headers is much of a build, so the sanitizers' builds do it once.
+# Parsing DPDK's headers is much of a build, so the tests and the sanitizers' builds do it once.
 # The result fits one compiler and set of flags, and is named after them.
-ifneq ($(VARIANT),)
 PRECOMPILED := $(OUT)/obj/dpdk-$(firstword $(shell echo $(CC) $(CPPFLAGS) $(CFLAGS) | cksum)).h.gch
-USE_PRECOMPILED := -include $(basename $(PRECOMPILED)) -Winvalid-pch -fPIC
+precompiled_for = $(if $(VARIANT)$(filter test/%,$(1)),$(PRECOMPILED))
+USE_PRECOMPILED = $(patsubst %.gch,-include % -Winvalid-pch -fPIC,$(call precompiled_for,$*))
 
 $(PRECOMPILED): PART_CFLAGS = -fPIC
 $(PRECOMPILED): config/build.mk | check-packages
 	@mkdir -p $(@D)
 	@printf '#include <%s>\n' rte_config.h rte_mbuf.h >$(basename $@)
 	@$(CC) $(COMPILE_FLAGS) -o $@ $(basename $@)
-endif
 
-$(OUT)/obj/%.o: %.c config/build.mk $(PRECOMPILED) | check-packages
+$(OUT)/obj/%.o: %.c config/build.mk $$(call precompiled_for,$$*) | check-packages
 	@mkdir -p $(@D)
 	@echo "  CC $<"
 	@$(CC) $(USE_PRECOMPILED) $(COMPILE_FLAGS) -MMD -MP -c $< -o $@

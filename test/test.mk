@@ -2,9 +2,9 @@
 # The test targets. doc/testing.md says what each covers. Busy-polling programs
 # need a CPU each, so only the targets that keep a single one busy run side by side.
 
-.PHONY: test test-unit test-full bench reference
+.PHONY: check test test-unit test-full bench reference
 .PHONY: test-suites test-asan test-tsan test-stress test-model test-doc
-.PHONY: test-python test-python-light test-python-busy
+.PHONY: test-python test-python-light test-python-busy test-busy spare-time tsan-programs
 
 PYTHON ?= /usr/bin/python3
 
@@ -14,6 +14,10 @@ test% suite/% vm/%: export WEIR_CONFIG := /dev/null
 # Each of these folders is one Criterion program.
 SUITES := chan stream transfer driver shm tcp sim unit
 SUITE_BINS = $(SUITES:%=$(OUT)/test/%)
+
+# The groups of tests that run, all in one process. If SUITE_ARGS picks them, each has its own.
+GROUPS := *
+BATCH = WEIR_TEST_BATCH='$(if $(SUITE_ARGS),1,$(GROUPS))'
 
 STRESS_CHANNELS := 60
 MODEL_ARGS :=
@@ -56,17 +60,32 @@ $(OUT)/test/reference $(OUT)/test/sample: $(OUT)/test/%: $(OUT)/obj/test/doc/%.o
 # Roughly the longest first, so that the short ones fill the gaps at the end.
 SINGLE_CPU_TESTS = $(VM_RUNS:%=vm/%) test-asan test-python-light test-vm-nbd test-vm-rig test-suites
 
+# The tests that run alone leave the CPUs idle half of the time, which goes to work that is not
+# timed. It has the lowest priority there is, and so gives way to them at once.
+SPARE_TIME_WORK := tsan-programs test-model
+
+check:
+	@config/packages install build lint
+	@$(MAKE) $(JOBS) --keep-going --output-sync $(filter-out lint-tidy,$(LINTS))
+	@$(MAKE) test SPARE_TIME_WORK='lint-tidy $(SPARE_TIME_WORK)'
+
 test:
 	@config/packages install build test vm
-	@$(MAKE) $(JOBS) --output-sync all test-doc $(SINGLE_CPU_TESTS)
+	@$(MAKE) $(JOBS) --output-sync all test-doc $(OUT)/test/rsocket $(SINGLE_CPU_TESTS)
+	@$(MAKE) -j$$(($$(nproc) + 1)) test-busy spare-time
 	@$(MAKE) test-tsan
-	@$(MAKE) test-model
+
+test-busy:
 	@$(MAKE) test-python-busy
 	@$(MAKE) test-vm-e2e
-	@$(MAKE) $(JOBS) test-vm-rsocket
+	@$(MAKE) test-vm-rsocket
+
+spare-time:
+	@chrt --idle 0 $(MAKE) --keep-going --output-sync $(SPARE_TIME_WORK)
 
 test-full:
-	@$(MAKE) test STRESS_CHANNELS=600 MODEL_ARGS=--full STREAM_VM_ARGS= \
+	@$(MAKE) test STRESS_CHANNELS=600 MODEL_ARGS=--full STREAM_VM_GROUPS='*' \
+		VM_RUNS='$(ALL_VM_RUNS)' \
 		PYTEST_MARKS='$(subst not full,(full or not full),$(PYTEST_MARKS))'
 
 test-unit:
@@ -79,10 +98,13 @@ test-suites: $(SUITES:%=suite/%)
 .PHONY: $(SUITES:%=suite/%)
 $(SUITES:%=suite/%): suite/%: $(OUT)/test/% | $(if $(VARIANT),,all)
 	@echo "  RUN $<"
-	@WEIR_TEST_BATCH=1 $< -j1 $(SUITE_ARGS)
+	@$(BATCH) $< -j1 $(SUITE_ARGS)
 
 test-asan:
 	@$(MAKE) $(JOBS) --output-sync VARIANT=asan test-suites
+
+tsan-programs:
+	@$(MAKE) VARIANT=tsan $(addprefix $(BUILD)/tsan/test/,stress race)
 
 test-tsan:
 	@$(MAKE) $(JOBS) VARIANT=tsan test-stress

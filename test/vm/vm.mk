@@ -41,17 +41,21 @@ $(OUT)/test/verbs: $(call objects,test/verbs/*.c test/chan/world.c test/chan/tra
 	$(call link,-lcriterion $(WRAPPED:%=-Xlinker --wrap=%))
 
 # Each run has a guest of its own, in which one thread polls.
-VM_RUNS := chan@rxe chan@rxe-bare chan@siw driver@rxe driver@rxe-bare driver@siw \
-	stream@rxe stream@rxe-bare stream@siw transfer@rxe,siw verbs@rxe,siw
-.PHONY: test-vm-suites $(VM_RUNS:%=vm/%)
+VM_RUNS := chan@rxe,siw verbs@rxe,siw driver@rxe,rxe-bare,siw transfer@rxe,siw \
+	stream@rxe,rxe-bare,siw
+ALL_VM_RUNS := $(VM_RUNS) chan@rxe-bare
+.PHONY: test-vm-suites
 
-STREAM_VM_ARGS := --filter 'device/*'
-vm/stream@%: SUITE_ARGS ?= $(STREAM_VM_ARGS)
-vm/transfer@%: SUITE_ARGS ?= --filter '!(bulk)/*'
+STREAM_VM_GROUPS := device
+vm/stream@%: GROUPS := $(STREAM_VM_GROUPS)
+vm/transfer@%: GROUPS := !(bulk)
+# Some of its groups leave the process changed.
+vm/verbs@%: BATCH := WEIR_TEST_BATCH=1
 
 test-vm-suites:
 	@$(MAKE) $(JOBS) --output-sync $(VM_RUNS:%=vm/%)
 
-$(VM_RUNS:%=vm/%): vm/%: $(OUT)/test/$$(firstword $$(subst @, ,$$*))
+vm/%: $(OUT)/test/$$(firstword $$(subst @, ,$$*)) FORCE
 	@echo "  RUN $* in a guest"
-	@test/vm/run --cpus 1 --timeout 900 test/vm/suites $(lastword $(subst @, ,$*)) $< $(SUITE_ARGS)
+	@$(BATCH) test/vm/run --cpus 1 --timeout 900 test/vm/suites \
+		$(lastword $(subst @, ,$*)) $< $(SUITE_ARGS)
