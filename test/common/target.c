@@ -200,7 +200,7 @@ target_enter(const struct target *next)
 	target = next;
 	on_rdma = target->host_variable != NULL;
 	weir_clock_override = target_is_sim() ? weir_sim_clock : NULL;
-	if (target->daemon.dev != NULL)
+	if (target_is_proxy())
 		proxyd = daemon_start(target->daemon);
 	if (on_rdma && proxyd != NULL)
 		give_up_rdma();
@@ -230,6 +230,12 @@ bool
 target_is_sim(void)
 {
 	return strcmp(target_driver(target), "sim") == 0;
+}
+
+bool
+target_is_proxy(void)
+{
+	return target->daemon.dev != NULL;
 }
 
 bool

@@ -50,6 +50,7 @@ void target_leave(void);
 
 const char *target_driver(const struct target *of);
 bool target_is_sim(void);
+bool target_is_proxy(void);
 
 /* Whether the specification of the device that does the work, behind any daemon, has this. */
 bool target_runs_on(const char *part);

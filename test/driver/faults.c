@@ -84,11 +84,12 @@ expect_no_access(enum weir_opcode opcode, struct trespass trespass)
 {
 	struct pair pair = pair_default();
 	struct weir_sge sge = end_sge(pair.a, 0, 64);
-	uint8_t bytes[3 * REGION];
+	uint8_t own[3 * REGION];
+	uint8_t *bytes = own_or_allocated(pair.b, own);
 	struct weir_send_wr wr;
 	struct weir_mr *mr;
 
-	pattern_fill(bytes, sizeof(bytes), 8, 0);
+	pattern_fill(bytes, sizeof(own), 8, 0);
 	mr = pair.b->driver->reg_mr(pair.b->dev, bytes + REGION, REGION, trespass.access);
 	CHECK(mr != NULL);
 	wr = remote_wr(BAD_ID, opcode, &sge, mr, trespass.offset);
@@ -96,7 +97,7 @@ expect_no_access(enum weir_opcode opcode, struct trespass trespass)
 	if (trespass.deregistered)
 		pair.b->driver->dereg_mr(mr);
 	expect_verdict(pair, wr, WEIR_STATUS_REMOTE_ACCESS);
-	CHECK(pattern_matches(bytes, sizeof(bytes), 8, 0) && is_all_zero(sge.addr, sge.length));
+	CHECK(pattern_matches(bytes, sizeof(own), 8, 0) && is_all_zero(sge.addr, sge.length));
 	if (!trespass.deregistered)
 		pair.b->driver->dereg_mr(mr);
 	ends_close();

@@ -52,20 +52,46 @@ DRIVER_TEST(remote, empty_requests_ignore_key_and_address)
 	fence(pair.a, pair.b);
 }
 
-DRIVER_TEST(remote, callers_own_memory_is_reached_up_to_its_last_byte)
+DRIVER_TEST(remote, registered_memory_is_reached_up_to_its_last_byte)
 {
 	struct pair pair = pair_default();
-	uint8_t bytes[3000] = {0};
-	struct weir_mr *mr = pair.b->driver->reg_mr(pair.b->dev, bytes, sizeof(bytes), ACCESS_ALL);
+	uint8_t own[3000] = {0};
+	uint8_t *bytes = own_or_allocated(pair.b, own);
+	struct weir_mr *mr = pair.b->driver->reg_mr(pair.b->dev, bytes, sizeof(own), ACCESS_ALL);
 
-	CHECK(mr != NULL && mr->addr == bytes && mr->length == sizeof(bytes));
+	CHECK(mr != NULL && mr->addr == bytes && mr->length == sizeof(own));
 	pattern_fill(pair.a->memory + 1, 1000, 9, 0);
 	transfer(pair, WEIR_OP_WRITE, 1000, mr, 2000);
 	fence(pair.a, pair.b);
 	CHECK(is_all_zero(bytes, 2000) && pattern_matches(bytes + 2000, 1000, 9, 0));
-	transfer(pair, WEIR_OP_READ, sizeof(bytes), mr, 0);
-	CHECK_EQ(memcmp(pair.a->memory + 1, bytes, sizeof(bytes)), 0);
+	transfer(pair, WEIR_OP_READ, sizeof(own), mr, 0);
+	CHECK_EQ(memcmp(pair.a->memory + 1, bytes, sizeof(own)), 0);
 	pair.b->driver->dereg_mr(mr);
+}
+
+static void
+expect_remote_access_refused(const struct end *end, void *addr, size_t length)
+{
+	CHECK(end->driver->reg_mr(end->dev, addr, length, WEIR_ACCESS_REMOTE_READ) == NULL);
+	CHECK_EQ(rte_errno, ENOTSUP);
+	CHECK(end->driver->reg_mr(end->dev, addr, length, ACCESS_ALL) == NULL);
+	CHECK_EQ(rte_errno, ENOTSUP);
+}
+
+TEST_CASE(remote, memory_that_is_in_no_file_serves_only_locally, "proxy", driver_test_run)
+{
+	struct pair pair = pair_default();
+	uint8_t own[3000];
+	struct weir_sge sge = {.addr = own, .length = sizeof(own)};
+
+	CHECK(has_cap(pair.a, WEIR_CAP_FILES_ONLY));
+	expect_remote_access_refused(pair.a, own, sizeof(own));
+	expect_remote_access_refused(pair.a, pair.b->memory, KIB);
+	expect_remote_access_refused(pair.a, pair.a->memory + KIB, 4 * MIB);
+	pattern_fill(pair.b->memory, sizeof(own), 1, 0);
+	end_post(pair.a, remote_wr(1, WEIR_OP_READ, &sge, pair.b->mr, 0));
+	inbox_expect(&pair.a->sends, 1, WEIR_STATUS_OK);
+	CHECK(pattern_matches(own, sizeof(own), 1, 0));
 }
 
 DRIVER_TEST(remote, write_with_immediate_uses_a_receive_and_completes_once)
@@ -85,7 +111,8 @@ DRIVER_TEST(remote, write_with_immediate_uses_a_receive_and_completes_once)
 		wc = inbox_expect(&pair.b->recvs, 2, WEIR_STATUS_OK);
 		if (has_cap(pair.a, WEIR_CAP_IMM)) {
 			CHECK(wc.opcode == WEIR_OP_RECV_WRITE && wc.flags == WEIR_WR_IMM);
-			CHECK(wc.imm == wr.imm && wc.length == length);
+			CHECK_EQ(wc.imm, wr.imm);
+			CHECK(wc.length == length || target_is_proxy());
 		} else {
 			CHECK(wc.opcode == WEIR_OP_RECV && wc.length == sizeof(wr.imm));
 			CHECK_EQ(memcmp(pair.b->memory, &wr.imm, sizeof(wr.imm)), 0);

@@ -41,6 +41,13 @@ has_cap(const struct end *end, uint32_t flag)
 	return (end->dev->caps.flags & flag) != 0;
 }
 
+/* Memory for peers to reach: the caller's own, if the device can offer that. */
+static inline uint8_t *
+own_or_allocated(const struct end *end, uint8_t *own)
+{
+	return has_cap(end, WEIR_CAP_FILES_ONLY) ? end->memory + 4 * KIB + 3 : own;
+}
+
 /* A SEND that has arrived shows that everything posted before it has. */
 static inline void
 fence(struct end *from, struct end *to)

@@ -12,7 +12,7 @@
 /* Placements that go on beside one direction's bytes, front to back in the reader's region. */
 struct placing {
 	struct probe *from;
-	uint8_t region[REGION];
+	uint8_t *region;
 	uint32_t placed;
 	uint32_t goal;
 	uint32_t vouched; /* This much was placed before byte number "voucher" was written. */
@@ -22,7 +22,8 @@ struct placing {
 static void
 start_placing(struct placing *placing, struct probe *from)
 {
-	*placing = (struct placing){.from = from};
+	*placing =
+		(struct placing){.from = from, .region = memory_to_map(from->peer->node, REGION)};
 	CHECK_EQ(weir_stream_map(from->peer->stream, placing->region, REGION, PLACE_AT), 0);
 	carry(from->peer, 1);
 }

@@ -11,6 +11,8 @@
 
 static uint8_t buffer[FLOW_MAX];
 static unsigned short seed[3];
+static void *blocks[32];
+static unsigned int nb_blocks;
 
 /* Streams retry after an RNR, so only the device's own count shows one. */
 static uint64_t
@@ -32,6 +34,8 @@ run(void (*body)(void), bool split)
 	seed[2] = hash >> 16;
 	world_run_as(body, (struct world){.kind = WEIR_KIND_STREAM, .split = split});
 	CHECK_EQ(kernel_rnrs(), rnrs);
+	while (nb_blocks != 0)
+		free(blocks[--nb_blocks]);
 }
 
 void
@@ -44,6 +48,21 @@ void
 flow_run_split(void (*body)(void))
 {
 	run(body, true);
+}
+
+void *
+memory_to_map(const struct node *node, size_t length)
+{
+	if (node_dev(node)->caps.flags & WEIR_CAP_FILES_ONLY) {
+		struct weir_region *region = weir_region_alloc(node->tx_poller, length, 0);
+
+		CHECK(region != NULL);
+		return weir_region_addr(region);
+	}
+	CHECK(nb_blocks < RTE_DIM(blocks));
+	blocks[nb_blocks] = calloc(1, length);
+	CHECK(blocks[nb_blocks] != NULL);
+	return blocks[nb_blocks++];
 }
 
 uint32_t

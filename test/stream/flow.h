@@ -31,6 +31,9 @@
 void flow_run(void (*body)(void));
 void flow_run_split(void (*body)(void));
 
+/* Zeroes that the node's streams can map, until the test ends: the heap's, if they can do that. */
+void *memory_to_map(const struct node *node, size_t length);
+
 /* From 1 to "max", as often small as large. The sequence depends on the target's name alone. */
 uint32_t draw_size(uint32_t max);
 uint32_t draw_below(uint32_t bound);

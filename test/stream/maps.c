@@ -7,13 +7,15 @@
 #define PART 1000
 #define FAR (UINT64_C(1) << 40)
 
-static uint8_t memory[3][PART];
+static uint8_t (*memory)[PART]; /* Three parts. */
 
 static struct link
 link_for_maps(const char *options)
 {
-	memset(memory, 0, sizeof(memory));
-	return link_open(options);
+	struct link link = link_open(options);
+
+	memory = memory_to_map(link.b->node, 3 * PART);
+	return link;
 }
 
 /* Returns once the peer has it. */
@@ -82,7 +84,7 @@ STREAM_TEST(device, placement_spans_adjacent_mappings_and_stops_at_their_end)
 	CHECK_EQ(place(link.a, 1, FAR + 2 * PART), -ENXIO);
 	CHECK_EQ(place(link.a, 2, UINT64_MAX), -ENXIO);
 	carry(link.a, 1);
-	CHECK(is_all_zero(memory, sizeof(memory)));
+	CHECK(is_all_zero(memory, 3 * PART));
 	land(link.a, 2 * PART, FAR);
 	CHECK(pattern_matches(memory[2], PART, link.a->salt, FAR));
 	CHECK(pattern_matches(memory[0], PART, link.a->salt, FAR + PART));
@@ -132,6 +134,7 @@ STREAM_TEST(host, bad_mappings_are_refused_and_a_full_table_until_one_is_unmappe
 	struct link link = link_between(node_open(SMALL ",map_size=0"), node_open("map_size=2"));
 	struct weir_stream *stream = link.a->stream;
 
+	memory = memory_to_map(link.a->node, 3 * PART);
 	CHECK_EQ(weir_stream_map(link.b->stream, memory, 1, 0), -ENOSPC);
 	CHECK_EQ(weir_stream_map(stream, memory, 0, 0), -EINVAL);
 	CHECK_EQ(weir_stream_map(stream, memory, UINT64_C(1) << 32, 0), -EINVAL);
@@ -150,6 +153,19 @@ STREAM_TEST(host, bad_mappings_are_refused_and_a_full_table_until_one_is_unmappe
 	CHECK(pattern_matches(memory[2], 100, link.b->salt, 200));
 	close_cleanly(link);
 	CHECK_EQ(weir_stream_map(stream, memory, 1, FAR), -ENOTCONN);
+}
+
+TEST_CASE(device, memory_outside_a_region_cannot_be_mapped_through_a_daemon, "proxy", flow_run)
+{
+	struct link link = link_for_maps(SMALL ",map_size=1");
+	static uint8_t own[PART];
+
+	CHECK_EQ(weir_stream_map(link.b->stream, own, PART, 0), -ENOTSUP);
+	CHECK_MENTIONS(weir_last_error(), "weir_region_alloc");
+	map(link.b, memory, PART, 0);
+	land(link.a, PART, 0);
+	CHECK(pattern_matches(memory, PART, link.a->salt, 0));
+	close_cleanly(link);
 }
 
 /* The old entry, in a lower index, must not hide the new one. */
@@ -195,7 +211,7 @@ STREAM_TEST_ON_SIM(host, mappings_end_with_a_release_at_once_and_with_the_closed
 	probe_release(released.b);
 	released.b->node->frozen = true;
 	WAIT(probe_is_closed(released.a));
-	CHECK(is_all_zero(memory, sizeof(memory)));
+	CHECK(is_all_zero(memory, 3 * PART));
 }
 
 STREAM_TEST(device, write_on_its_way_to_memory_that_was_unmapped_resets_the_stream)
@@ -209,5 +225,5 @@ STREAM_TEST(device, write_on_its_way_to_memory_that_was_unmapped_resets_the_stre
 	weir_stream_close(link.a->stream);
 	WAIT(probe_is_closed(link.a) && probe_is_closed(link.b));
 	CHECK(link.a->status != 0 && link.b->status != 0);
-	CHECK(is_all_zero(memory, sizeof(memory)));
+	CHECK(is_all_zero(memory, 3 * PART));
 }

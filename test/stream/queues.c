@@ -47,7 +47,7 @@ static void
 pile_up(struct link link)
 {
 	uint32_t controls = probe_get(link.a, "tx_control_frames");
-	static uint8_t region;
+	uint8_t *region = memory_to_map(link.a->node, 1);
 
 	for (uint32_t half = 1; half <= 2; half++) {
 		CHECK(put(link.b, PIECE) == PIECE && put(link.b, PIECE) == PIECE);
@@ -55,7 +55,7 @@ pile_up(struct link link)
 	}
 	get_all(link.a);
 	await_controls_sent(link.a, controls += 2);
-	CHECK_EQ(weir_stream_map(link.a->stream, &region, 1, 0), 0);
+	CHECK_EQ(weir_stream_map(link.a->stream, region, 1, 0), 0);
 	await_controls_sent(link.a, ++controls);
 	for (int i = 0; i < 3; i++)
 		put_all(link.a, PIECE);
@@ -162,10 +162,9 @@ static void
 expect_no_need_of_inline(const char *dev_options)
 {
 	struct link link = link_open_with(TINY ",inline_max=0", dev_options);
-	static uint8_t region[8];
+	uint8_t *region = memory_to_map(link.b->node, 8);
 
-	memset(region, 0, sizeof(region));
-	CHECK_EQ(weir_stream_map(link.b->stream, region, sizeof(region), 0), 0);
+	CHECK_EQ(weir_stream_map(link.b->stream, region, 8, 0), 0);
 	carry_both_ways(link, 2 * KIB);
 	WAIT(weir_stream_place(link.a->stream, "!", 1, 7) == 1);
 	carry(link.a, 1);

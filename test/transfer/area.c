@@ -18,6 +18,12 @@ target_is(const char *driver)
 
 /* Areas */
 
+enum memory
+exportable(enum memory memory)
+{
+	return memory == REGISTERED && target_is_proxy() ? ALLOCATED : memory;
+}
+
 struct area *
 area_open_bare(struct node *node, size_t length, enum memory memory)
 {
@@ -54,6 +60,12 @@ struct area *
 area_open(struct node *node, size_t length)
 {
 	return area_open_as(node, length, usual_memory);
+}
+
+struct area *
+area_open_exportable(struct node *node, size_t length)
+{
+	return area_open_as(node, length, exportable(usual_memory));
 }
 
 int
@@ -160,6 +172,15 @@ token_key(const struct weir_token *token)
 	return rte_be_to_cpu_32(claim.key);
 }
 
+uint64_t
+token_addr(const struct weir_token *token)
+{
+	struct claim claim;
+
+	memcpy(&claim, token, sizeof(claim));
+	return rte_be_to_cpu_64(claim.addr);
+}
+
 /* Scenes */
 
 struct scene
@@ -174,7 +195,7 @@ struct scene
 scene_on(struct link link, size_t length)
 {
 	return scene_of(link, area_open(link.a->node, length + 2 * GUARD),
-			area_open(link.b->node, length + 2 * GUARD));
+			area_open_exportable(link.b->node, length + 2 * GUARD));
 }
 
 struct scene
@@ -355,7 +376,7 @@ areas_run_once(void (*body)(void))
 
 	while (!target_is(target_driver(target_selected(first))))
 		first++;
-	if (target != target_selected(first))
+	if (target != target_selected(first) && !target_is_proxy())
 		return;
 	run_with(body, REGISTERED, false);
 	if (target_is("shm"))

@@ -13,7 +13,7 @@
 
 #define TRANSFER_TEST(group, name) TEST_CASE(group, name, NULL, areas_run)
 #define TRANSFER_TEST_ON_SIM(group, name) TEST_CASE(group, name, "sim", areas_run)
-/* For what is slow: on one target of each driver, with whole pollers. */
+/* For what is slow: with whole pollers, on one target of each driver but the proxy. */
 #define TRANSFER_TEST_ONCE(group, name) TEST_CASE(group, name, NULL, areas_run_once)
 
 /* Nodes have small pools, since registering is slow in a guest, and short segments. */
@@ -69,9 +69,13 @@ void areas_run(void (*body)(void));
 void areas_run_once(void (*body)(void));
 bool target_is(const char *driver);
 
+/* That kind, unless the target cannot export it. */
+enum memory exportable(enum memory memory);
+
 struct area *area_open_bare(struct node *node, size_t length, enum memory memory); /* Zeroes. */
 struct area *area_open_as(struct node *node, size_t length, enum memory memory);
 struct area *area_open(struct node *node, size_t length);
+struct area *area_open_exportable(struct node *node, size_t length);
 int area_free(struct area *area); /* Only the region. Registered bytes last to the test's end. */
 
 /* These change the model too. The first gives bytes that nothing has held before. */
@@ -84,6 +88,7 @@ struct weir_token area_export(const struct area *area, const struct probe *probe
 
 struct weir_token token_make(uint32_t key, uint64_t addr, uint64_t length); /* With both rights. */
 uint32_t token_key(const struct weir_token *token);
+uint64_t token_addr(const struct weir_token *token);
 
 /* "length" is that between the guards. */
 struct scene scene_of(struct link link, struct area *near, struct area *far);

@@ -56,9 +56,9 @@ TRANSFER_TEST_ONCE(bytes, any_kind_of_memory_to_any_other)
 
 	for (enum memory near = 0; near < MEMORIES; near++)
 		for (enum memory far = 0; far < MEMORIES; far++) {
-			struct scene scene =
-				scene_of(link, area_open_as(link.a->node, length + 2 * GUARD, near),
-					 area_open_as(link.b->node, length + 2 * GUARD, far));
+			struct scene scene = scene_of(
+				link, area_open_as(link.a->node, length + 2 * GUARD, near),
+				area_open_as(link.b->node, length + 2 * GUARD, exportable(far)));
 
 			move_each_way(&scene, length, 32 * KIB);
 		}

@@ -348,8 +348,9 @@ TRANSFER_TEST_ONCE(bulk, longest_transfer_starves_neither_grants_nor_another_cha
 	const size_t length = WEIR_TRANSFER_MAX + 1 + 2 * GUARD;
 	struct link link = link_open(FIXED_WINDOW(2) ",tx_queue=1");
 	struct link other = link_between(link.a->node, link.b->node);
-	struct scene scene = scene_of(link, area_open_bare(link.a->node, length, usual_memory),
-				      area_open_bare(link.b->node, length, usual_memory));
+	struct scene scene =
+		scene_of(link, area_open_bare(link.a->node, length, usual_memory),
+			 area_open_bare(link.b->node, length, exportable(usual_memory)));
 	const struct weir_slice too_much[] = {{scene.near->region, 0, WEIR_TRANSFER_MAX},
 					      {scene.near->region, 0, 1}};
 

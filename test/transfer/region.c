@@ -50,7 +50,7 @@ TRANSFER_TEST(region, region_serves_a_device_that_is_opened_later)
 	struct node *a = node_create(SMALL);
 	struct node *b = node_create(SMALL);
 	struct area *near = area_open(a, 2 * KIB + 2 * GUARD);
-	struct area *far = area_open(b, 2 * KIB + 2 * GUARD);
+	struct area *far = area_open_exportable(b, 2 * KIB + 2 * GUARD);
 	struct scene scene;
 
 	CHECK(node_open_dev(a, "") == 0 && node_open_dev(b, "") == 0);
@@ -81,7 +81,7 @@ TEST_CASE(region, region_serves_two_devices_at_once, "shm", areas_run)
 TRANSFER_TEST(region, region_is_busy_while_any_slice_of_a_transfer_is_in_it)
 {
 	struct scene scene = scene_open("", KIB);
-	struct area *second = area_open(scene.a->node, KIB);
+	struct area *second = area_open_exportable(scene.a->node, KIB);
 	struct area *unused = area_open(scene.a->node, KIB);
 	const struct weir_slice slices[] = {{scene.near->region, 0, 10}, {second->region, 0, 10}};
 	struct weir_token token = area_export(second, scene.a, 0, KIB, READ);
@@ -209,9 +209,28 @@ TRANSFER_TEST(region, pool_of_plain_buffers_can_be_exported)
 	CHECK_EQ(rte_mempool_get(pool, &block), 0);
 	region = weir_region_register(link.a->node->tx_poller, block, 4 * KIB);
 	CHECK(region != NULL);
-	CHECK_EQ(weir_export(link.a->chan, region, 0, 4 * KIB, BOTH_RIGHTS, &token), 0);
+	CHECK_EQ(weir_export(link.a->chan, region, 0, 4 * KIB, BOTH_RIGHTS, &token),
+		 target_is_proxy() ? -ENOTSUP : 0);
 	CHECK_EQ(weir_region_free(region), 0);
 	rte_mempool_free(pool);
+}
+
+TEST_CASE(region, own_memory_is_not_exported_through_a_daemon_and_still_serves, "proxy",
+	  areas_run_once)
+{
+	struct scene scene = scene_open("", 2 * KIB);
+	struct weir_token token;
+
+	CHECK_EQ(scene.near->memory, REGISTERED);
+	FOR_EACH_WAY(way) {
+		CHECK_EQ(weir_export(scene.a->chan, scene.near->region, 0, KIB, way, &token),
+			 -ENOTSUP);
+		CHECK_MENTIONS(weir_last_error(), "weir_region_alloc");
+	}
+	CHECK_EQ(node_get(scene.a->node, "exports"), 0);
+	start(&scene, MOVE(WRITE, KIB));
+	start(&scene, MOVE(READ, KIB, KIB, KIB));
+	finish_and_compare(&scene);
 }
 
 TRANSFER_TEST(region, received_message_can_be_written_on_with_no_copy)

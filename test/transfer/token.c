@@ -14,7 +14,7 @@ enum { OWN = 0x11, OFFERED = 0x22, SECRET = 0xee };
 static uint64_t
 addr_of(const struct scene *scene)
 {
-	return (uintptr_t)scene->far->bytes + GUARD;
+	return token_addr(&scene->token);
 }
 
 static struct scene
@@ -167,7 +167,8 @@ TRANSFER_TEST(token, forged_right)
 static uint32_t
 own_key_of_far_area(const struct scene *scene)
 {
-	struct scene back = scene_of((struct link){scene->b, scene->a}, scene->far, scene->near);
+	struct scene back = scene_of((struct link){scene->b, scene->a}, scene->far,
+				     area_open_exportable(scene->a->node, scene->far->length));
 
 	spy_on(scene->b);
 	start(&back, MOVE(WRITE, KIB));
@@ -187,7 +188,7 @@ TRANSFER_TEST(token, regions_own_key_reaches_none_of_it)
 		struct scene scene = victim_open(&bystander);
 
 		expect_no_effect(&bystander, &scene, way,
-				 token_make(key, (uintptr_t)scene.far->bytes, KIB), KIB);
+				 token_make(key, addr_of(&scene) - GUARD, KIB), KIB);
 	}
 }
 
@@ -267,13 +268,13 @@ TRANSFER_TEST(token, token_dies_with_its_region)
 
 	FOR_EACH_WAY(way) {
 		struct scene scene = victim_open(&bystander);
-		struct area *doomed = area_open(scene.b->node, LENGTH);
+		struct area *doomed = area_open_exportable(scene.b->node, LENGTH);
 		struct weir_token token = area_export(doomed, scene.b, 0, LENGTH, way);
 
 		CHECK_EQ(area_free(doomed), 0);
 		CHECK_EQ(weir_revoke(scene.b->chan, &token), -ENOENT);
 		/* It is likely to have the same address. */
-		area_open(scene.b->node, LENGTH);
+		area_open_exportable(scene.b->node, LENGTH);
 		expect_no_effect(&bystander, &scene, way, token, LENGTH);
 		CHECK(doomed->memory != REGISTERED || area_is_as_modelled(doomed, 0, LENGTH));
 	}
