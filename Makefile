@@ -18,7 +18,7 @@ JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 objects = $(patsubst %.c,$(OUT)/obj/%.o,$(wildcard $(1)))
 
 LIB_OBJS := $(call objects,lib/*/*.c drivers/*/*.c)
-APPS := blk cat perf testpmd
+APPS := blk cat perf proxyd testpmd
 EXAMPLES := echo replicate
 LIBS := $(OUT)/lib/libweir.so $(OUT)/lib/libweir.a
 TOOLS := $(patsubst usertools/%,$(OUT)/bin/%,$(wildcard usertools/weir-*))
@@ -81,6 +81,11 @@ $(OUT)/lib/libweir.a: $(LIB_OBJS) lib/version.map
 	@$(AR) rcs $@ $(OUT)/obj/weir.o
 
 $(OUT)/bin/weir-%: $$(call objects,apps/$$*/*.c apps/common/*.c) $(OUT)/lib/libweir.a
+	$(call link)
+
+# It serves the driver interface, which the library hides.
+$(OUT)/obj/apps/proxyd/%.o: PART_CFLAGS = $(APP_CFLAGS) -Ilib -Idrivers
+$(OUT)/bin/weir-proxyd: $(call objects,apps/proxyd/*.c apps/common/*.c) $(LIB_OBJS)
 	$(call link)
 
 $(OUT)/bin/weir-blk: private OTHER_LIBS += -luring

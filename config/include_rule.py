@@ -29,6 +29,8 @@ MAY_INCLUDE: dict[str, set[str]] = {
     "drivers": ANYWHERE | DEVICES | {"drivers/common"},
     "apps": {"lib/include", "apps/common"},
     "apps/nbdkit": {"lib/include", "apps/common", "apps/blk"},
+    "apps/proxyd": ANYWHERE | DEVICES | {"lib/telemetry", "apps/common", "drivers/common",
+                                         "drivers/proxy"},
 }
 SEARCH_PATH = ("lib/include", "lib", "apps", "drivers", "test", ".")
 

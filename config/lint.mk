@@ -53,6 +53,7 @@ lint-tidy: $(addprefix tidy/,$(call named,*.c))
 
 tidy/lib/% tidy/drivers/%: PART_CFLAGS = $(LIB_CFLAGS)
 tidy/apps/%: PART_CFLAGS = $(APP_CFLAGS)
+tidy/apps/proxyd/%: PART_CFLAGS = $(APP_CFLAGS) -Ilib -Idrivers
 tidy/test/%: PART_CFLAGS = $(TEST_CFLAGS)
 
 # With assertions on, the analyser knows the invariants. Without carets, clang does not count

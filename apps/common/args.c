@@ -108,6 +108,21 @@ take_dev(struct cursor *cursor, struct app_args *args)
 	args->devs[args->dev_count++] = spec;
 }
 
+/* weir.conf may have them for every program, but here they would only seem to work. */
+static void
+refuse_daemon_options(const char *options)
+{
+	struct weir_key_info info;
+	char key[64];
+
+	for (unsigned int i = 0; weir_option_describe(i, &info) == 0; i++) {
+		snprintf(key, sizeof(key), ",%s=", info.name);
+		if (strcmp(info.scope, "proxyd") == 0 && strstr(options, key) != NULL)
+			app_bad_usage("%s is an option of weir-proxyd; give it to the daemon",
+				      info.name);
+	}
+}
+
 static void
 take_options(struct cursor *cursor, struct app_args *args)
 {
@@ -267,6 +282,10 @@ app_args_parse(struct app_args *args, const struct app_usage *usage, int argc, c
 			parse_own_flag(&cursor, usage);
 	if (args->once && args->listen == NULL)
 		app_bad_usage("--once is allowed only with --listen");
+	if (usage->is_daemon && (args->listen != NULL || args->connect != NULL))
+		app_bad_usage("--listen and --connect are for its clients; give it --dev DRIVER");
+	if (!usage->is_daemon && args->overrides != NULL)
+		refuse_daemon_options(args->overrides);
 	app_config_load(args);
 }
 

@@ -39,6 +39,7 @@ struct app_usage {
 	struct app_flag *flags;
 	unsigned int flag_count;
 	bool both_addresses; /* One --listen and one --connect may go together. */
+	bool is_daemon;	     /* It takes no address, and it alone takes the daemon's options. */
 };
 
 struct app_args {

@@ -8,11 +8,14 @@
 
 #include <weir.h>
 
-static const char common_flags[] =
+static const char address_flags[] =
 	"  --listen URI          Wait for peers at an address: shm://NAME on this host, or\n"
-	"                        rdma://, verbs:// or tcp://HOST:PORT between hosts.\n"
+	"                        rdma://, verbs:// or tcp://HOST:PORT between hosts, or\n"
+	"                        proxy://ADDRESS on the device of weir-proxyd.\n"
 	"  --once                With --listen: serve one peer, then exit.\n"
-	"  --connect URI         Connect to a listener, waiting up to connect_timeout for it.\n"
+	"  --connect URI         Connect to a listener, waiting up to connect_timeout for it.\n";
+
+static const char common_flags[] =
 	"  --dev DRIVER,KEY=VAL  Open a device with settings of its own.\n"
 	"  -o KEY=VAL[,...]      Set the options below. The last value given holds.\n"
 	"  --config FILE         Read options from FILE, not from $WEIR_CONFIG or\n"
@@ -61,6 +64,7 @@ app_print_help(const struct app_usage *usage)
 	       usage->summary);
 	for (unsigned int i = 0; i < usage->flag_count; i++)
 		print_flag(&usage->flags[i]);
-	printf("\n%s\nSizes take K, M and G; times take us, ms and s.\n", common_flags);
+	printf("\n%s%s\nSizes take K, M and G; times take us, ms and s.\n",
+	       usage->is_daemon ? "" : address_flags, common_flags);
 	print_options();
 }

@@ -91,6 +91,15 @@ weir_inet_check(const char *address)
 	return endpoint_parse(&endpoint, address);
 }
 
+bool
+weir_inet_is_numeric(const char *address)
+{
+	struct endpoint endpoint;
+
+	return endpoint_parse(&endpoint, address) == 0 &&
+	       (address[0] == '[' || consists_of(endpoint.host, DIGITS "."));
+}
+
 static int
 take_family(const struct addrinfo *list, int family, union inet_address *found, int count)
 {

@@ -22,6 +22,9 @@ union inet_address {
 /* Checks the form alone, and never blocks. */
 int weir_inet_check(const char *address);
 
+/* Whether a checked address has no name to look up. */
+bool weir_inet_is_numeric(const char *address);
+
 /*
  * Returns how many addresses it stored, IPv4 first so that both ends of a name
  * agree, or -errno: -EHOSTUNREACH if the name is unknown. May block.

@@ -20,19 +20,10 @@
 #define NO_LCORE UINT64_MAX
 
 static bool
-parse_number(struct rte_tel_data *reply, const char *text, uint64_t *number)
-{
-	if (weir_parse_number("it", text, WEIR_UNIT_COUNT, 0, UINT64_MAX, number) == 0)
-		return true;
-	weir_reply_error(reply, "a whole number must follow the comma, not '%s'", text);
-	return false;
-}
-
-static bool
 parse_page_start(struct rte_tel_data *reply, const char *text, uint64_t *from)
 {
 	*from = 0;
-	return *text == '\0' || parse_number(reply, text, from);
+	return *text == '\0' || weir_reply_parse_number(reply, text, from);
 }
 
 static struct weir_entry *
@@ -42,7 +33,7 @@ find_entry(struct rte_tel_data *reply, enum weir_entry_kind kind, const char *te
 	struct weir_entry *entry;
 	uint64_t number;
 
-	if (!parse_number(reply, text, &number))
+	if (!weir_reply_parse_number(reply, text, &number))
 		return NULL;
 	entry = weir_registry_seek(kind, number);
 	if (entry != NULL && entry->number == number)
@@ -119,7 +110,7 @@ lcore_stats(struct rte_tel_data *reply, const char *text)
 	struct weir_traffic traffic = {0};
 	uint64_t lcore;
 
-	if (!parse_number(reply, text, &lcore))
+	if (!weir_reply_parse_number(reply, text, &lcore))
 		return;
 	WEIR_REGISTRY_FOREACH(entry, WEIR_ENTRY_POLLER, 0) {
 		struct weir_poller_view view;

@@ -76,6 +76,15 @@ weir_reply_error(struct rte_tel_data *reply, const char *format, ...)
 }
 
 bool
+weir_reply_parse_number(struct rte_tel_data *reply, const char *text, uint64_t *number)
+{
+	if (weir_parse_number("it", text, WEIR_UNIT_COUNT, 0, UINT64_MAX, number) == 0)
+		return true;
+	weir_reply_error(reply, "a whole number must follow the comma, not '%s'", text);
+	return false;
+}
+
+bool
 weir_page_add(struct weir_page *page, uint64_t number)
 {
 	page->has_next = page->count == RTE_DIM(page->numbers);

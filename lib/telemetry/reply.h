@@ -22,6 +22,9 @@ void weir_reply_traffic(struct rte_tel_data *reply, const struct weir_traffic *t
 __rte_format_printf(2, 3) void weir_reply_error(struct rte_tel_data *reply, const char *format,
 						...);
 
+/* A command's parameter. If it is no number, the reply says so. */
+bool weir_reply_parse_number(struct rte_tel_data *reply, const char *text, uint64_t *number);
+
 /* One page of a list of numbers, which are added in ascending order. */
 struct weir_page {
 	uint64_t numbers[RTE_TEL_MAX_ARRAY_ENTRIES];
