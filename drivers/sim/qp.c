@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "model.h"
 
-#define KNOWN_FLAGS (WEIR_WR_SIGNAL | WEIR_WR_INLINE | WEIR_WR_IMM)
+#define KNOWN_FLAGS (WEIR_WR_SIGNAL | WEIR_WR_INLINE | WEIR_WR_IMM | WEIR_WR_SURE)
 #define REQUEST_MAX (UINT64_C(1) << 31) /* InfiniBand's limit. */
 
 /* Also takes sends that arrived but are not acknowledged: their fate is unknown. */
