@@ -51,7 +51,7 @@ $(OUT)/test/race: $(call objects,test/race/*.c test/common/pattern.c) $(LIB_OBJS
 $(OUT)/test/probe: $(OUT)/obj/test/bench/probe.o
 	$(call link)
 
-$(OUT)/test/wake: $(OUT)/obj/test/bench/wake.o $(OUT)/lib/libweir.a
+$(OUT)/test/wake $(OUT)/test/both: $(OUT)/test/%: $(OUT)/obj/test/bench/%.o $(OUT)/lib/libweir.a
 	$(call link)
 
 $(OUT)/test/reference $(OUT)/test/sample: $(OUT)/test/%: $(OUT)/obj/test/doc/%.o $(OUT)/lib/libweir.a
@@ -151,5 +151,5 @@ reference: $(OUT)/test/reference $(OUT)/test/sample
 
 bench:
 	@config/packages install build bench
-	@$(MAKE) $(JOBS) all $(OUT)/test/probe $(OUT)/test/wake
+	@$(MAKE) $(JOBS) all $(OUT)/test/probe $(OUT)/test/wake $(OUT)/test/both
 	@$(PYTHON) -B test/bench/run.py --build $(OUT) $(BENCH_ARGS)

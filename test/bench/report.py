@@ -19,7 +19,7 @@ def _cells(row: Row, summary: Summary | None, verdict: str) -> Sequence[str]:
     if row.target is None:
         target, verdict = "none", ""
     else:
-        target = f"{'<=' if row.unit.lower_is_better else '>='} {row.target:g}"
+        target = f"{'<=' if row.unit.lower_is_better else '>='} {row.target:.3g}"
     if summary is None:
         return (row.title, "-", row.peer, "-", "-", "-", "0", "-", target, verdict)
     return (row.title, _figure(summary.weir, row.unit), row.peer, _figure(summary.peer, row.unit),

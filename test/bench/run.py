@@ -14,6 +14,7 @@ from pathlib import Path
 
 import block
 import idle
+import proxy
 import report
 import verbs
 import watched
@@ -147,8 +148,8 @@ def main() -> int:
     args = parser.parse_args()
     host = Host(args.build, *(args.cpus or default_cpus()))
     tuning = Tuning(tuple(args.weir_args), tuple(args.client_args))
-    offered = [*sections(host, tuning), block.section(host), watched.section(host),
-               idle.section(host), *verbs.sections(host, tuning, args)]
+    offered = [*sections(host, tuning), block.section(host), *proxy.sections(host),
+               watched.section(host), idle.section(host), *verbs.sections(host, tuning, args)]
     wanted = chosen(offered, args.only, parser)
     if args.list:
         for section in wanted:
