@@ -9,7 +9,7 @@
 PYTHON ?= /usr/bin/python3
 
 # This host's own weir.conf must not change what is tested.
-test% suite/% vm/%: export WEIR_CONFIG := /dev/null
+test% suite/% host/% vm/%: export WEIR_CONFIG := /dev/null
 
 # Each of these folders is one Criterion program.
 SUITES := chan stream transfer driver shm tcp sim unit
@@ -94,6 +94,15 @@ test-unit:
 		SUITES='unit driver chan stream transfer'
 
 test-suites: $(SUITES:%=suite/%)
+
+# For rules whose stem is SUITE@TARGETS.
+run_suite = $(OUT)/test/$(firstword $(subst @, ,$*))
+run_targets = $(lastword $(subst @, ,$*))
+run_daemon = $(if $(findstring proxy,$*),$(OUT)/bin/weir-proxyd)
+
+host/%: $$(run_suite) $$(run_daemon) FORCE
+	@echo "  RUN $< on $(run_targets)"
+	@$(BATCH) WEIR_TEST_TARGETS=$(run_targets) $< -j1 $(SUITE_ARGS)
 
 .PHONY: $(SUITES:%=suite/%)
 $(SUITES:%=suite/%): suite/%: $(OUT)/test/% | $(if $(VARIANT),,all)

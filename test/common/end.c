@@ -9,6 +9,7 @@
 #include <rte_errno.h>
 #include <rte_memory.h>
 
+#include "proxy/proxy.h"
 #include "sim/sim.h"
 
 #define POLL_BURST 8
@@ -305,11 +306,19 @@ end_send(struct end *end, uint64_t id, size_t offset, uint32_t length)
 }
 
 void
+end_await_receives(struct end *end)
+{
+	if (target_is_proxy())
+		ENDS_WAIT(proxy_receives_are_in_place(end->qp));
+}
+
+void
 end_recv(struct end *end, uint64_t id, size_t offset, uint32_t length)
 {
 	struct weir_recv_wr wr = {id, end_sge(end, offset, length)};
 
 	CHECK_EQ(end->qp->post_recv(end->qp, &wr, 1), 1);
+	end_await_receives(end);
 }
 
 void

@@ -114,6 +114,9 @@ void end_post(struct end *end, struct weir_send_wr wr);
 void end_send(struct end *end, uint64_t id, size_t offset, uint32_t length);
 void end_recv(struct end *end, uint64_t id, size_t offset, uint32_t length);
 
+/* Until a peer's send would find those that were posted. end_recv() does this. */
+void end_await_receives(struct end *end);
+
 /* Receives with ids from 0, each "length" bytes on from the last. */
 void end_recv_many(struct end *end, uint32_t count, uint32_t length);
 

@@ -57,6 +57,7 @@ DRIVER_TEST(queues, full_receive_queue_takes_a_prefix_and_recovers)
 		wrs[i] = (struct weir_recv_wr){i, end_sge(pair.b, i, 1)};
 	CHECK_EQ(pair.b->qp->post_recv(pair.b->qp, wrs, RTE_DIM(wrs)), depth);
 	CHECK_EQ(rte_errno, EAGAIN);
+	end_await_receives(pair.b);
 	end_send(pair.a, 0, 0, 1);
 	inbox_expect(&pair.b->recvs, 0, WEIR_STATUS_OK);
 	CHECK_EQ(pair.b->qp->post_recv(pair.b->qp, &wrs[depth], 2), 1);

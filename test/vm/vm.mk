@@ -55,7 +55,6 @@ vm/verbs@%: BATCH := WEIR_TEST_BATCH=1
 test-vm-suites:
 	@$(MAKE) $(JOBS) --output-sync $(VM_RUNS:%=vm/%)
 
-vm/%: $(OUT)/test/$$(firstword $$(subst @, ,$$*)) FORCE
+vm/%: $$(run_suite) $$(run_daemon) FORCE
 	@echo "  RUN $* in a guest"
-	@$(BATCH) test/vm/run --cpus 1 --timeout 900 test/vm/suites \
-		$(lastword $(subst @, ,$*)) $< $(SUITE_ARGS)
+	@$(BATCH) test/vm/run --cpus 1 --timeout 900 test/vm/suites $(run_targets) $< $(SUITE_ARGS)
