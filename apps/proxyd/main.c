@@ -10,6 +10,7 @@
 
 #include <rte_lcore.h>
 
+#include "base/lcores.h"
 #include "common/output.h"
 #include "common/runtime.h"
 #include "common/signals.h"
@@ -71,6 +72,7 @@ raise_limit(int resource)
 static void *
 control_main(void *argument __rte_unused)
 {
+	weir_use_idle_lcores();
 	server_run();
 	workers_quit();
 	return NULL;
@@ -88,13 +90,17 @@ serve(void)
 	if (result < 0)
 		return app_report_failure(-result);
 	memory_guard_install();
+	workers_launch();
 	result = rte_ctrl_thread_create(&control, "weir-control", NULL, control_main, NULL);
+	if (result == 0)
+		tell_manager_ready();
+	else
+		workers_quit();
+	workers_join();
 	if (result != 0) {
 		app_log("cannot start the control thread: %s", strerror(abs(result)));
 		return EXIT_FAILURE;
 	}
-	tell_manager_ready();
-	workers_run();
 	pthread_join(control, NULL);
 	return server.failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -275,8 +275,9 @@ extern __thread struct worker *this_worker;
 int workers_create(void);
 void workers_free(void);
 
-/* Runs them, the first on this lcore, until workers_quit(). */
-void workers_run(void);
+/* Starts all but the first. workers_join() runs that on this lcore, until workers_quit(). */
+void workers_launch(void);
+void workers_join(void);
 void workers_quit(void);
 
 struct worker *worker_least_busy(void);

@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 
+#include "base/lcores.h"
 #include "proxyd/proxyd.h"
 #include "telemetry/reply.h"
 
@@ -135,6 +136,7 @@ dispatch(const char *name, const char *text, struct rte_tel_data *reply)
 
 	while (strcmp(command->name, name) != 0)
 		command++;
+	weir_use_idle_lcores();
 	rte_tel_data_start_dict(reply);
 	pthread_mutex_lock(&server.lock);
 	if (server.spec != NULL)

@@ -133,10 +133,15 @@ workers_free(void)
 }
 
 void
-workers_run(void)
+workers_launch(void)
 {
 	for (unsigned int i = 1; i < server.conf.pollers; i++)
 		rte_eal_remote_launch(worker_main, &server.workers[i], server.workers[i].lcore);
+}
+
+void
+workers_join(void)
+{
 	worker_main(&server.workers[0]);
 	rte_eal_mp_wait_lcore();
 }

@@ -7,13 +7,14 @@
 
 #include "proxy.h"
 
-/* Beyond two blocks, a QP takes at most this fraction of those that are left. */
+/* A QP may have two blocks, and beyond that this fraction of those that are left. */
+#define SHARE_MIN 2
 #define SHARE 8
 
 static inline bool
 stage_allows(const struct proxy_stage *stage, uint32_t held)
 {
-	return (held < 2 ? held : (uint64_t)held * SHARE) < stage->blocks_left;
+	return (held < SHARE_MIN ? held : (uint64_t)held * SHARE) < stage->blocks_left;
 }
 
 static void
@@ -79,7 +80,11 @@ qp_add_chunk(struct proxy_qp *qp, uint32_t length, uint8_t *flags)
 		length > block_size ? oversize_take(qp, length) : block_take(qp, block_size);
 
 	if (chunk == NULL) {
-		stage_reclaim(qp->tx.stage);
+		/* One that has its share waits for its own blocks, and one that has not for any. */
+		if (qp->tx.nb_chunks >= SHARE_MIN)
+			proxy_send_probe(qp);
+		else
+			stage_reclaim(qp->tx.stage);
 		return false;
 	}
 	chunk->next = NULL;

@@ -22,7 +22,8 @@
 #define PROGRAM_WORD "program"
 
 /* Their sections need no PROGRAM_WORD, and so a misspelt one is caught. */
-static const char *const own_programs[] = {"weir-blk", "weir-cat", "weir-perf", "weir-testpmd"};
+static const char *const own_programs[] = {"weir-blk", "weir-cat", "weir-perf", "weir-proxyd",
+					   "weir-testpmd"};
 
 /* What the latest heading has opened. */
 struct place {

@@ -203,6 +203,7 @@ listener_on_dev_removed(struct weir_handle *handle, const struct weir_port *port
 				 port->removal_reason);
 		return;
 	}
+	WEIR_LOG(ERR, "%s: %s", listener->uri, port->removal_reason);
 	listener->source.status = -ENODEV;
 	weir_source_raise(&port->poller->sources, &listener->source, WEIR_EVENT_LISTENER_FAILED);
 }

@@ -4,15 +4,14 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include <rte_launch.h>
 #include <rte_lcore.h>
 
 #include "base/clock.h"
+#include "base/lcores.h"
 #include "telemetry/registry.h"
 #include "telemetry/reply.h"
 
@@ -287,28 +286,6 @@ static const struct command {
 	{"/weir/key/info", key_info, "Returns a key's kind and meaning. Parameters: key"},
 };
 
-/*
- * When every CPU is an lcore, EAL puts its threads on the main one, where they would
- * interrupt a poller. So a reader's thread may also use the lcores that run nothing.
- */
-static void
-use_idle_lcores(void)
-{
-	static __thread bool done;
-	unsigned int lcore;
-	cpu_set_t cpus;
-
-	if (done || sched_getaffinity(0, sizeof(cpus), &cpus) < 0)
-		return;
-	done = true;
-	if (!CPU_ISSET(rte_lcore_to_cpu_id((int)rte_get_main_lcore()), &cpus))
-		return;
-	RTE_LCORE_FOREACH_WORKER(lcore)
-		if (rte_eal_get_lcore_state(lcore) == WAIT)
-			CPU_SET(rte_lcore_to_cpu_id((int)lcore), &cpus);
-	sched_setaffinity(0, sizeof(cpus), &cpus);
-}
-
 static int
 dispatch(const char *name, const char *text, struct rte_tel_data *reply)
 {
@@ -316,7 +293,7 @@ dispatch(const char *name, const char *text, struct rte_tel_data *reply)
 
 	while (strcmp(command->name, name) != 0)
 		command++;
-	use_idle_lcores();
+	weir_use_idle_lcores();
 	rte_tel_data_start_dict(reply);
 	weir_registry_lock();
 	command->answer(reply, text ?: "");
