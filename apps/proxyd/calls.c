@@ -61,34 +61,50 @@ serve_disconnect(struct call *call)
 	return 0;
 }
 
-enum { NEEDS_DEVICE = 1, NEEDS_OBJECT = 2 | NEEDS_DEVICE, NEEDS_FILE = 4 | NEEDS_DEVICE };
+enum needs {
+	NEEDS_NOTHING,
+	NEEDS_DEVICE,
+	NEEDS_OBJECT,
+	NEEDS_FILE
+}; /* The last two, a device too. */
 
 static const struct service {
 	int (*serve)(struct call *call);
-	unsigned int needs;
+	enum needs needs;
 	enum kind kind; /* Of the object. */
 } services[] = {
-	[PROXY_OPEN] = {device_open},
-	[PROXY_CLOSE] = {serve_close, NEEDS_DEVICE},
-	[PROXY_CREATE_CQ] = {cq_create, NEEDS_FILE},
+	[PROXY_OPEN] = {device_open, .needs = NEEDS_NOTHING},
+	[PROXY_CLOSE] = {serve_close, .needs = NEEDS_DEVICE},
+	[PROXY_CREATE_CQ] = {cq_create, .needs = NEEDS_FILE},
 	[PROXY_DESTROY_CQ] = {serve_destroy_cq, NEEDS_OBJECT, KIND_CQ},
-	[PROXY_CREATE_QP] = {qp_create, NEEDS_DEVICE},
+	[PROXY_CREATE_QP] = {qp_create, .needs = NEEDS_DEVICE},
 	[PROXY_DESTROY_QP] = {serve_destroy_qp, NEEDS_OBJECT, KIND_QP},
-	[PROXY_ADD_AREA] = {area_add, NEEDS_FILE},
-	[PROXY_REGISTER] = {export_add, NEEDS_FILE},
+	[PROXY_ADD_AREA] = {area_add, .needs = NEEDS_FILE},
+	[PROXY_REGISTER] = {export_add, .needs = NEEDS_FILE},
 	[PROXY_DEREGISTER] = {serve_deregister, NEEDS_OBJECT, KIND_EXPORT},
-	[PROXY_LISTEN] = {listener_create, NEEDS_DEVICE},
+	[PROXY_LISTEN] = {listener_create, .needs = NEEDS_DEVICE},
 	[PROXY_UNLISTEN] = {serve_unlisten, NEEDS_OBJECT, KIND_LISTENER},
 	[PROXY_CONNECT] = {qp_connect, NEEDS_OBJECT, KIND_QP},
 	[PROXY_ACCEPT] = {qp_accept, NEEDS_OBJECT, KIND_QP},
-	[PROXY_REJECT] = {request_reject},
+	[PROXY_REJECT] = {request_reject, .needs = NEEDS_NOTHING},
 	[PROXY_DISCONNECT] = {serve_disconnect, NEEDS_OBJECT, KIND_QP},
 };
 
-static bool
-service_needs(const struct service *service, unsigned int need)
+static int
+call_gather(struct call *call, const struct service *service)
 {
-	return (service->needs & need) == need;
+	if (service->needs == NEEDS_NOTHING)
+		return 0;
+	call->device = handles_find(&call->client->objects, call->packet->device, KIND_DEVICE);
+	if (call->device == NULL)
+		return weir_fail(EPROTO, "a call for no device of its own");
+	if (service->needs == NEEDS_FILE && call->fd < 0)
+		return weir_fail(EMFILE,
+				 "no file came with the call; it may be out of descriptors");
+	if (service->needs != NEEDS_OBJECT)
+		return 0;
+	call->object = handles_find(&call->device->objects, call->packet->object, service->kind);
+	return call->object != NULL ? 0 : weir_fail(EPROTO, "a call for no object of its own");
 }
 
 static int
@@ -104,18 +120,7 @@ call_dispatch(struct call *call)
 	if (packet->type >= RTE_DIM(services) || services[packet->type].serve == NULL)
 		return weir_fail(ENOTSUP, "it knows no call %u", packet->type);
 	service = &services[packet->type];
-	if (service_needs(service, NEEDS_DEVICE) &&
-	    (call->device = handles_find(&call->client->objects, packet->device, KIND_DEVICE)) ==
-		    NULL)
-		return weir_fail(EPROTO, "a call for no device of its own");
-	if (service_needs(service, NEEDS_OBJECT) &&
-	    (call->object = handles_find(&call->device->objects, packet->object, service->kind)) ==
-		    NULL)
-		return weir_fail(EPROTO, "a call for no object of its own");
-	if (service_needs(service, NEEDS_FILE) && call->fd < 0)
-		return weir_fail(EMFILE,
-				 "no file came with the call; it may be out of descriptors");
-	return service->serve(call);
+	return call_gather(call, service) ?: service->serve(call);
 }
 
 void

@@ -30,9 +30,9 @@ main(void)
 	puts("\n# A program's section takes any key, and beats the sections above for that program.\n"
 	     "# For a program of your own, the heading is [program NAME].\n\n"
 	     "[weir-blk]\n\n"
-	     "[weir-proxyd]\n\n"
 	     "[weir-cat]\n\n"
 	     "[weir-perf]\n\n"
+	     "[weir-proxyd]\n\n"
 	     "[weir-testpmd]");
 	return 0;
 }
