@@ -74,7 +74,7 @@ pages_cost(const struct proxy_memory_args *args)
 }
 
 /* An area is sealed between the mapping and the faults, and so can never have a hole. */
-static int
+static bool
 memory_equip(struct memory *memory, const struct call *call, size_t page)
 {
 	const struct proxy_memory_args *args = &call->packet->memory;
@@ -86,19 +86,19 @@ memory_equip(struct memory *memory, const struct call *call, size_t page)
 
 	if (memory_map(memory, call->fd, (off_t)(args->offset - lead),
 		       RTE_ALIGN_CEIL(lead + args->length, page), must_write) < 0)
-		return -rte_errno;
-	if (is_area && !weir_seal_file(call->fd))
-		return weir_fail(EPROTO, "staging that cannot be sealed");
+		return false;
+	if (is_area && !weir_seal_file(call->fd)) {
+		weir_fail(EPROTO, "staging that cannot be sealed");
+		return false;
+	}
 	addr = memory->mapping.base + lead;
 	/* The guard must find an export as soon as a peer can reach it, and a worker an area no
 	 * sooner. */
 	if (pages_populate(addr, args->length, must_write) < 0 ||
 	    (!is_area && handles_add(objects, &memory->object) < 0))
-		return -rte_errno;
+		return false;
 	memory->mr = server.driver->reg_mr(call->device->dev, addr, args->length, args->access);
-	if (memory->mr == NULL)
-		return -rte_errno;
-	return is_area ? handles_add(objects, &memory->object) : 0;
+	return memory->mr != NULL && (!is_area || handles_add(objects, &memory->object) == 0);
 }
 
 static struct memory *
@@ -108,7 +108,7 @@ memory_create(const struct call *call, enum kind kind, const struct object *owne
 	struct holdings *held = &call->client->held;
 	int64_t page = file_check(call->fd, args);
 	struct memory *memory;
-	int result;
+	int error;
 
 	if (page < 0 || client_charge(call->client, pages_cost(args),
 				      kind == KIND_AREA ? "staging" : "exported memory") < 0)
@@ -123,13 +123,13 @@ memory_create(const struct call *call, enum kind kind, const struct object *owne
 				  .cost = pages_cost(args)};
 	held->staging_bytes += kind == KIND_AREA ? memory->cost : 0;
 	held->exports += kind == KIND_EXPORT;
-	result = memory_equip(memory, call, page);
-	if (result == 0) {
+	if (memory_equip(memory, call, page)) {
 		call->packet->object = memory->object.handle;
 		return memory;
 	}
+	error = rte_errno;
 	memory_free(memory);
-	rte_errno = -result;
+	rte_errno = error;
 	return NULL;
 }
 
