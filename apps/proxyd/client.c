@@ -56,13 +56,17 @@ packet_send(int socket, struct proxy_packet *packet, int fd)
 	return local_socket_send(socket, packet, sizeof(*packet), fd);
 }
 
+/* Says why, unless "error" is 0. */
 static void
-farewell_send(int socket, int error, const char *text)
+socket_hang_up(int socket, int error, const char *farewell)
 {
 	struct proxy_packet packet = {.type = PROXY_FAREWELL, .error = -error};
 
-	snprintf(packet.text, sizeof(packet.text), "%s", text);
-	packet_send(socket, &packet, -1);
+	snprintf(packet.text, sizeof(packet.text), "%s", farewell);
+	if (error != 0)
+		packet_send(socket, &packet, -1);
+	shutdown(socket, SHUT_RDWR);
+	descriptor_discard(socket);
 }
 
 /* No call is read while packets wait, so no more can pile up than the client's objects cause. */
@@ -123,14 +127,15 @@ static void
 client_read(struct client *client)
 {
 	struct proxy_packet packet;
+	unsigned int nb_fds;
 	int fd;
-	ssize_t size = local_socket_receive(client->watch.fd, &packet, sizeof(packet), &fd);
+	ssize_t size = packet_receive(client->watch.fd, &packet, &fd, &nb_fds);
 
 	if (size == -EAGAIN || size == -EINTR)
 		return;
 	if (size <= 0)
 		client_dismiss(client, 0, "");
-	else if (size != sizeof(packet) || packet.magic != PROXY_MAGIC ||
+	else if (size != sizeof(packet) || packet.magic != PROXY_MAGIC || nb_fds > 1 ||
 		 memchr(packet.text, '\0', sizeof(packet.text)) == NULL)
 		client_drop(client, "a malformed packet");
 	else if (client->awaits_reply)
@@ -138,7 +143,7 @@ client_read(struct client *client)
 	else
 		call_serve(client, &packet, fd);
 	if (fd >= 0)
-		close(fd);
+		descriptor_discard(fd);
 }
 
 static void
@@ -207,8 +212,7 @@ client_admit(int fd, const struct local_binding *binding)
 	if (rte_is_power_of_2(++server.refused))
 		app_log("refused pid %d: it %s (refusal %" PRIu64 ")", who.pid, weir_last_error(),
 			server.refused);
-	farewell_send(fd, rte_errno, weir_last_error());
-	close(fd);
+	socket_hang_up(fd, rte_errno, weir_last_error());
 }
 
 void
@@ -246,9 +250,7 @@ client_free(struct client *client)
 	HANDLES_FOREACH(object, &client->objects, KIND_DEVICE)
 		device_close(object);
 	RTE_ASSERT(client->held.memory_bytes == 0 && client->held.qps == 0);
-	if (client->farewell_error != 0)
-		farewell_send(client->watch.fd, client->farewell_error, client->farewell);
-	close(client->watch.fd);
+	socket_hang_up(client->watch.fd, client->farewell_error, client->farewell);
 	while (!STAILQ_EMPTY(&client->outbox))
 		outbox_pop(client);
 	handles_close(&client->objects);

@@ -186,6 +186,14 @@ int client_charge(struct client *client, uint64_t bytes, const char *what);
 void client_refund(struct client *client, uint64_t bytes);
 int client_check_qp_quota(const struct client *client);
 
+/* descriptors.c */
+
+/* Closes it, and never waits for that. */
+void descriptor_discard(int fd);
+
+/* As local_socket_receive(). Of several descriptors it keeps one, and discards the others. */
+ssize_t packet_receive(int socket, struct proxy_packet *packet, int *fd, unsigned int *nb_fds);
+
 /* calls.c */
 
 /* A call that is being served. */
