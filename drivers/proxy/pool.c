@@ -113,9 +113,15 @@ pool_enlarge(struct proxy_pool *pool, struct proxy_dev *dev, uint32_t size)
 int
 proxy_pool_start(struct proxy_pool *pool, struct proxy_dev *dev, uint32_t length)
 {
-	if (pool->size == 0)
-		pool->areas = pool_enlarge(pool, dev, proxy_chunk_size(length));
-	return pool->size == 0 ? -rte_errno : 0;
+	uint32_t size = proxy_chunk_size(length);
+
+	if (pool->size != 0)
+		return 0;
+	pool->areas = pool_enlarge(pool, dev, size);
+	if (pool->areas == NULL)
+		return -rte_errno;
+	proxy_pool_give(pool, area_carve(pool->areas, size));
+	return 0;
 }
 
 void

@@ -101,7 +101,7 @@ proxy_pool_give(struct proxy_pool *pool, struct proxy_chunk *chunk)
 
 /* The rest are control operations. */
 
-/* Gives a pool that nobody uses yet its first area, unless it has one. */
+/* Gives a pool that nobody uses yet its first area, and a chunk of this length for good. */
 int proxy_pool_start(struct proxy_pool *pool, struct proxy_dev *dev, uint32_t length);
 
 /* Answers the pool's question, if it has one. */

@@ -78,7 +78,8 @@ segment_length(const struct proxy_qp *qp, const struct segment *segment)
 	const struct proxy_terms *terms = &proxy_dev_of(qp->qp.dev)->terms;
 	uint32_t left = segment->range.length - segment->offset;
 
-	if (segment->opcode == WEIR_OP_SEND || left <= terms->inline_threshold)
+	if (segment->opcode == WEIR_OP_SEND ||
+	    (segment->opcode == WEIR_OP_WRITE && left <= terms->inline_threshold))
 		return left;
 	return RTE_MIN(left, terms->segment_size);
 }
