@@ -113,20 +113,22 @@ test-asan:
 	@$(MAKE) $(JOBS) --output-sync VARIANT=asan test-suites
 
 tsan-programs:
-	@$(MAKE) VARIANT=tsan $(addprefix $(BUILD)/tsan/test/,stress race)
+	@$(MAKE) VARIANT=tsan $(addprefix $(BUILD)/tsan/,test/stress test/race bin/weir-proxyd)
 
 test-tsan:
 	@$(MAKE) $(JOBS) VARIANT=tsan test-stress
 
 # TSan's memory layout does not survive the widest address randomisation.
 # The loopback address is made from the shell's PID, so that two runs do not clash.
-test-stress: $(OUT)/test/stress $(OUT)/test/race
+test-stress: $(OUT)/test/stress $(OUT)/test/race $(OUT)/bin/weir-proxyd
 	@set -e; export WEIR_RUN_DIR=$$(mktemp -d) TSAN_OPTIONS=halt_on_error=1; \
 	export RUNTIME_DIRECTORY=$$WEIR_RUN_DIR; \
 	trap 'rm -rf $$WEIR_RUN_DIR' EXIT; \
 	for device in sim sim,imm=off,max_inline=0,max_sges=1 shm; do \
 		setarch -R $< $$device $${device%%,*}://stress $(STRESS_CHANNELS); \
 	done; \
+	test/stress/with-daemon $(OUT)/bin/weir-proxyd eager_completion=on,staging=256K \
+		setarch -R $< proxy proxy://stress $(STRESS_CHANNELS); \
 	host=127.$$(($$$$ / 65536 + 1)).$$(($$$$ / 256 % 256)).$$(($$$$ % 256)); \
 	setarch -R $< tcp tcp://$$host:20000 $(STRESS_CHANNELS); \
 	setarch -R $(OUT)/test/race shm shm://race; \
