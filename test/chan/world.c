@@ -10,6 +10,7 @@
 #include <rte_malloc.h>
 
 #include "chan/chan.h"
+#include "common/pace.h"
 #include "common/pattern.h"
 #include "common/process.h"
 #include "stream/stream.h"
@@ -29,6 +30,7 @@ struct world world;
 
 static struct node *nodes;
 static struct probe *probes;
+static bool settling;
 
 /* Probes */
 
@@ -267,11 +269,23 @@ node_poll(struct node *node)
 static void
 nodes_poll(void)
 {
+	/* Where time does not count, the daemon runs free. */
+	if (target_is_proxy() &&
+	    (settling || world.hurried || world.in_lockstep || world.keeps_alive))
+		pace_keep();
 	for (struct node *node = nodes; node != NULL; node = node->next)
 		if (node->poller != NULL && !node->frozen)
 			node_poll(node);
 	if (world.hurried && weir_clock_override != NULL)
 		weir_sim_advance(HURRIED_STEP);
+}
+
+void
+settle(void)
+{
+	settling = true;
+	ends_settle();
+	settling = false;
 }
 
 void
@@ -297,6 +311,7 @@ node_create(const char *options)
 	CHECK(node != NULL);
 	snprintf(all, sizeof(all), DEFAULTS ",%s%s", world.kind == WEIR_KIND_STREAM ? NO_POOLS : "",
 		 options);
+	world.keeps_alive |= strstr(options, "keepalive_timeout") != NULL;
 	node->poller = weir_poller_create(all);
 	CHECK(node->poller != NULL);
 	node->tx_poller = world.split ? weir_poller_split(node->poller) : node->poller;
@@ -551,6 +566,7 @@ world_end(void)
 		free(probes);
 	}
 	ends_close();
+	pace_end();
 }
 
 void

@@ -91,6 +91,7 @@ extern struct world {
 	bool device_may_object; /* A misbehaving peer is going to raise sim's counts of mistakes. */
 	/* No poller runs ahead of the control thread, so a stall there uses up no timeout. */
 	bool in_lockstep;
+	bool keeps_alive; /* A node has been given a keepalive_timeout. */
 } world;
 
 void world_run_as(void (*body)(void), struct world how);
@@ -98,8 +99,9 @@ void world_run(void (*body)(void));
 void world_run_whole(void (*body)(void)); /* Not again with split pollers. */
 
 #define step ends_step
-#define settle ends_settle
 #define WAIT ENDS_WAIT
+
+void settle(void);
 
 /* Polls for that long, in a hurry. Time for which the process was held up hardly counts. */
 void pass_time(uint64_t ns);

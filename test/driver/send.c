@@ -180,22 +180,38 @@ varied_length(uint32_t number)
 	return number * 2654435761u % (number % 16 == 0 ? 32 * KIB : 300);
 }
 
+#define SLOT (32 * KIB)
+
+static void
+send_varied(struct pair pair, uint32_t first, uint32_t count)
+{
+	struct weir_recv_wr wrs[END_DEPTH];
+
+	for (uint32_t i = 0; i < count; i++)
+		wrs[i] = (struct weir_recv_wr){
+			first + i, end_sge(pair.b, (first + i) % END_DEPTH * SLOT, SLOT)};
+	CHECK_EQ(pair.b->qp->post_recv(pair.b->qp, wrs, count), count);
+	end_await_receives(pair.b);
+	for (uint32_t number = first; number < first + count; number++) {
+		size_t offset = number % END_DEPTH * SLOT;
+
+		pattern_fill(pair.a->memory + offset, varied_length(number), number, 0);
+		end_send(pair.a, number, offset, varied_length(number));
+	}
+}
+
+/* A daemon must have each receive before its send is posted, so it gets several at once. */
 DRIVER_TEST(send, order_holds_while_the_queues_wrap)
 {
 	const uint32_t total = 70000;
+	const uint32_t burst = target_is_proxy() ? 14 : 1;
 	struct pair pair = pair_default();
 	uint32_t posted = 0;
 
 	for (uint32_t done = 0; done < total; done++) {
-		for (; posted < total && posted - done < END_DEPTH; posted++) {
-			size_t offset = posted % END_DEPTH * 32 * KIB;
-
-			pattern_fill(pair.a->memory + offset, varied_length(posted), posted, 0);
-			end_recv(pair.b, posted, offset, 32 * KIB);
-			end_send(pair.a, posted, offset, varied_length(posted));
-		}
-		expect_arrival(pair.b, done, done % END_DEPTH * 32 * KIB, varied_length(done),
-			       done);
+		for (; posted < total && posted + burst - done <= END_DEPTH; posted += burst)
+			send_varied(pair, posted, burst);
+		expect_arrival(pair.b, done, done % END_DEPTH * SLOT, varied_length(done), done);
 		inbox_expect(&pair.a->sends, done, WEIR_STATUS_OK);
 	}
 }
