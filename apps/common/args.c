@@ -15,8 +15,8 @@
 #include "common/help.h"
 #include "common/output.h"
 
-#define COMMON_FLAGS                                                                               \
-	"--listen, --once, --connect, --dev, -o, --config, --show-config, --help, --version"
+#define ADDRESS_FLAGS "--listen, --once, --connect, "
+#define COMMON_FLAGS "--dev, -o, --config, --show-config, --help, --version"
 
 /* The arguments that are left, and the one in hand. */
 struct cursor {
@@ -250,9 +250,9 @@ parse_own_flag(struct cursor *cursor, const struct app_usage *usage)
 		}
 		snprintf(known + used, sizeof(known) - used, "--%s, ", flag->name);
 	}
-	app_bad_usage("unknown argument '%s'; the flags are %s" COMMON_FLAGS
+	app_bad_usage("unknown argument '%s'; the flags are %s%s" COMMON_FLAGS
 		      ", and EAL's go before a '--'",
-		      cursor->name, known);
+		      cursor->name, known, usage->is_daemon ? "" : ADDRESS_FLAGS);
 }
 
 /* Gives the app's own arguments. */

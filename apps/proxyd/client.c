@@ -41,7 +41,8 @@ client_check_qp_quota(const struct client *client)
 	if (client->held.qps + client->held.listeners < server.conf.client_qps)
 		return 0;
 	return weir_fail(EDQUOT,
-			 "this client has all the queue pairs and listeners of client_qps=%" PRIu64,
+			 "client_qps=%" PRIu64
+			 " allows this client no more queue pairs or listeners",
 			 server.conf.client_qps);
 }
 

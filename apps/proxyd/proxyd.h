@@ -80,7 +80,7 @@ struct cq {
 	struct object object;
 	struct weir_cq *cq;
 	struct proxy_pipe pipe;
-	uint32_t idle_turns;
+	uint64_t turns;
 	TAILQ_ENTRY(cq) link;
 	unsigned int nb_users;
 	uint64_t cost;

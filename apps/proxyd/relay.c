@@ -12,7 +12,7 @@
 #define TURN_COMMANDS 64
 #define TURN_BYTES (256 << 10)
 
-/* Idle turns between two looks for garbage. */
+/* Turns between two looks for garbage. */
 #define AUDIT_TURNS 4096
 
 /*
@@ -343,12 +343,12 @@ relay_turn(struct cq *cq)
 	const struct ring_record *record = ring_reader_peek(&cq->pipe.in);
 	bool busy = false;
 
+	weir_publish(*cq->pipe.pulse, ++cq->turns);
 	if (unlikely(device->offence != NULL))
 		return false;
 	if (record != NULL)
 		busy = commands_relay(cq, record);
-	else if (unlikely(++cq->idle_turns % AUDIT_TURNS == 0) &&
-		 ring_reader_is_corrupt(&cq->pipe.in))
+	else if (unlikely(cq->turns % AUDIT_TURNS == 0) && ring_reader_is_corrupt(&cq->pipe.in))
 		device_condemn(device, "garbage in its command ring");
 	busy |= completions_relay(cq) | cq->cq->moved_bytes;
 	cq->cq->moved_bytes = false;

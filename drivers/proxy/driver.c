@@ -2,6 +2,7 @@
 
 /* The proxy driver's table, options and devices. */
 
+#include "base/clock.h"
 #include "common/inet.h"
 #include "conf/options.h"
 #include "proxy.h"
@@ -16,6 +17,9 @@ static const struct weir_option options[] = {
 	 .help = "The --name of the weir-proxyd to use."},
 	{OPTION(hugepages, DEVICE, CHOICE), .choices = "off|on", .fallback = "on",
 	 .help = "Put staging and stream rings in hugepages when any are free."},
+	{OPTION(timeout, DEVICE, TIME_OR_OFF), .min = 500 * WEIR_NS_PER_MS,
+	 .max = 3600000 * WEIR_NS_PER_MS, .fallback = "4s",
+	 .help = "How long the daemon may stand still before its device counts as removed."},
 };
 
 static struct weir_driver proxy_driver;

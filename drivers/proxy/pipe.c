@@ -15,6 +15,7 @@ struct file_head {
 	/* Apart by two cache lines, which CPUs fetch in pairs. */
 	uint64_t produced __rte_aligned(128);
 	uint64_t consumed __rte_aligned(128);
+	uint64_t pulse __rte_aligned(128);
 };
 
 #define RING_OFFSET 4096
@@ -30,6 +31,7 @@ proxy_pipe_create(struct proxy_pipe *pipe)
 		return weir_fail(errno, "cannot make a ring in shared memory: %s", strerror(errno));
 	head->produced = RING_START;
 	head->consumed = RING_START;
+	pipe->pulse = &head->pulse;
 	pipe->out = (struct ring_writer){
 		.base = pipe->own.base + RING_OFFSET,
 		.mask = PROXY_RING_SIZE - 1,
@@ -54,6 +56,7 @@ proxy_pipe_attach(struct proxy_pipe *pipe, uint64_t key, int fd)
 	if (!weir_mapping_open(&pipe->peer, fd, FILE_SIZE, false))
 		return weir_fail(errno, "cannot map a ring: %s", strerror(errno));
 	theirs = (const struct file_head *)pipe->peer.base;
+	pipe->peer_pulse = &theirs->pulse;
 	pipe->out.consumed = &theirs->consumed;
 	pipe->in = (struct ring_reader){
 		.base = pipe->peer.base + RING_OFFSET,

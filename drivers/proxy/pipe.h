@@ -13,6 +13,8 @@
 struct proxy_pipe {
 	struct ring_writer out;
 	struct ring_reader in;
+	uint64_t *pulse; /* The daemon counts its turns here, to show that it runs. */
+	const uint64_t *peer_pulse;
 	struct weir_mapping own;
 	struct weir_mapping peer;
 };

@@ -24,11 +24,13 @@
 struct proxy_conf {
 	char daemon[WEIR_TEXT_SIZE];
 	uint64_t hugepages;
+	uint64_t timeout;
 };
 
 /* A socket to a daemon. It lasts while a device or a request needs it. */
 struct proxy_session {
 	struct hub_watch watch; /* Closed once the daemon is lost. */
+	struct hub_watch ticker;
 	unsigned int users;
 	LIST_ENTRY(proxy_session) link;
 	LIST_HEAD(, proxy_dev) devs;
@@ -51,6 +53,8 @@ struct proxy_dev {
 	LIST_HEAD(, proxy_listener) listeners;
 	LIST_HEAD(, proxy_mr) files; /* Those within which memory can be exported. */
 	bool broken;		     /* The daemon wrote nonsense. Set by any thread. */
+	uint64_t pulse;		     /* As last seen, */
+	uint64_t silent_ns;	     /* and for how long. */
 	bool removed;
 	struct hub_event removal;
 	char refusal[WEIR_DETAIL_MAX]; /* Why a pool could not grow. */

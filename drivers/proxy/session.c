@@ -5,17 +5,21 @@
 #include <poll.h>
 #include <stdio.h>
 #include <sys/epoll.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include <weir.h>
 
+#include "base/clock.h"
 #include "common/socket.h"
 #include "proxy.h"
 
-#define CALL_TIMEOUT_S 10
+/* Time is counted in these, so that a stop of this process uses up one and not a whole timeout. */
+#define TICK_MS 250
 
-/* A stop of this process then uses up one of these, and not the whole timeout. */
-#define WAIT_SLICE_MS 100
+/* A daemon that is seen to run may be busy with another client's long registration. */
+#define CALL_TIMEOUT_S 10
+#define PATIENT_CALL_TIMEOUT_S 60
 
 struct proxy_session_list proxy_sessions = LIST_HEAD_INITIALIZER(proxy_sessions);
 
@@ -29,6 +33,7 @@ proxy_session_lose(struct proxy_session *session, int error, const char *what)
 	/* A forked child's copy would keep the socket open. */
 	shutdown(session->watch.fd, SHUT_RDWR);
 	hub_watch_close(&proxy_hub, &session->watch);
+	hub_watch_close(&proxy_hub, &session->ticker);
 	session->error = error;
 	snprintf(session->reason, sizeof(session->reason), "weir-proxyd %.200s", what);
 	LIST_FOREACH(dev, &session->devs, link)
@@ -84,11 +89,54 @@ session_on_ready(struct hub_watch *watch)
 	proxy_session_lose(session, EPROTO, "answered a call that was not made");
 }
 
+/* One worker serves all of a device's CQs. Returns whether it has any to go by. */
+static bool
+dev_feel_pulse(struct proxy_dev *dev)
+{
+	const struct proxy_cq *cq;
+	uint64_t pulse = 0;
+
+	LIST_FOREACH(cq, &dev->cqs, link)
+		if (cq->pipe.peer_pulse != NULL)
+			pulse += __atomic_load_n(cq->pipe.peer_pulse, __ATOMIC_RELAXED) + 1;
+	dev->silent_ns =
+		pulse != 0 && pulse == dev->pulse ? dev->silent_ns + TICK_MS * WEIR_NS_PER_MS : 0;
+	dev->pulse = pulse;
+	return pulse != 0;
+}
+
+/* Nothing else would end a stream on a daemon that is stopped. Returns whether there is a pulse. */
+static bool
+session_tick(struct proxy_session *session)
+{
+	struct proxy_dev *dev;
+	bool felt = false;
+
+	LIST_FOREACH(dev, &session->devs, link) {
+		felt |= dev_feel_pulse(dev);
+		if (dev->conf.timeout != 0 && dev->silent_ns >= dev->conf.timeout)
+			proxy_session_lose(
+				session, ETIMEDOUT,
+				"stood still for the proxy driver's timeout; see whether "
+				"it is stopped, or short of CPU");
+	}
+	return felt;
+}
+
+static void
+session_on_tick(struct hub_watch *watch)
+{
+	uint64_t expiries;
+
+	if (read(watch->fd, &expiries, sizeof(expiries)) > 0)
+		session_tick(container_of(watch, struct proxy_session, ticker));
+}
+
 /* Returns false once the daemon is lost. */
 static bool
 session_await_reply(struct proxy_session *session, struct proxy_packet *packet, int *fd)
 {
-	unsigned int slices = CALL_TIMEOUT_S * 1000 / WAIT_SLICE_MS;
+	unsigned int waited_ms = 0;
 
 	while (session->watch.fd >= 0) {
 		struct pollfd ready = {.fd = session->watch.fd, .events = POLLIN};
@@ -96,11 +144,14 @@ session_await_reply(struct proxy_session *session, struct proxy_packet *packet, 
 
 		if (result == true)
 			return true;
-		if (result == -EAGAIN && poll(&ready, 1, WAIT_SLICE_MS) == 0 && --slices == 0)
-			proxy_session_lose(session, ETIMEDOUT,
-					   "did not answer in " RTE_STR(
-						   CALL_TIMEOUT_S) " s; "
-								   "see whether it is stopped");
+		if (result != -EAGAIN || poll(&ready, 1, TICK_MS) != 0)
+			continue;
+		waited_ms += TICK_MS;
+		if (waited_ms / 1000 >=
+		    (session_tick(session) ? PATIENT_CALL_TIMEOUT_S : CALL_TIMEOUT_S))
+			proxy_session_lose(
+				session, ETIMEDOUT,
+				"did not answer a call in time; see whether it is stopped");
 	}
 	return false;
 }
@@ -163,6 +214,18 @@ session_dial(const struct sockaddr_un *path)
 	return fd;
 }
 
+static int
+session_watch(struct proxy_session *session)
+{
+	const struct timespec tick = {.tv_nsec = TICK_MS * WEIR_NS_PER_MS};
+
+	session->ticker.fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+	if (timerfd_settime(session->ticker.fd, 0, &(struct itimerspec){tick, tick}, NULL) < 0)
+		return weir_fail(EMFILE, "no descriptor is left for a timer; raise 'ulimit -n'");
+	return hub_watch_set(&proxy_hub, &session->ticker, EPOLL_CTL_ADD, EPOLLIN)
+		       ?: hub_watch_set(&proxy_hub, &session->watch, EPOLL_CTL_ADD, EPOLLIN);
+}
+
 static struct proxy_session *
 session_create(const struct sockaddr_un *path)
 {
@@ -177,9 +240,9 @@ session_create(const struct sockaddr_un *path)
 	session->users = 1;
 	session->path = *path;
 	session->watch = (struct hub_watch){session_dial(path), session_on_ready};
+	session->ticker = (struct hub_watch){-1, session_on_tick};
 	LIST_INSERT_HEAD(&proxy_sessions, session, link);
-	if (session->watch.fd >= 0 &&
-	    hub_watch_set(&proxy_hub, &session->watch, EPOLL_CTL_ADD, EPOLLIN) == 0)
+	if (session->watch.fd >= 0 && session_watch(session) == 0)
 		return session;
 	proxy_session_put(session);
 	return NULL;
