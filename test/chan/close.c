@@ -138,7 +138,7 @@ CHAN_TEST(close, at_both_ends_at_once_is_clean_and_waits_out_no_timeout)
 {
 	struct link standing = link_open("");
 
-	for (int round = 0; round < 300; round++) {
+	for (int round = 0, rounds = target_connections(300); round < rounds; round++) {
 		struct link link = link_between(standing.a->node, standing.b->node);
 
 		offer(link.a, round % 3);

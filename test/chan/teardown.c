@@ -87,15 +87,16 @@ CHAN_TEST(teardown, buffers_in_flight_to_many_dead_peers_all_come_back)
 		node_open(FIXED_WINDOW(32) ",frame_size=512,max_message=4K,"
 					   "max_channels=300,memory=6M,send_memory=4K");
 	struct link survivor = link_between(hub, node_open(""));
+	const size_t count = target_connections(VICTIMS);
 	struct probe *victims[VICTIMS];
 
-	for (size_t i = 0; i < VICTIMS; i++)
+	for (size_t i = 0; i < count; i++)
 		victims[i] = link_between(hub, doomed).a;
-	for (size_t i = 0; i < VICTIMS; i++)
+	for (size_t i = 0; i < count; i++)
 		CHECK_EQ(offer(victims[i], 32), 32);
-	CHECK_GE(node_get(hub, "buffers_in_use"), VICTIMS * 32);
+	CHECK_GE(node_get(hub, "buffers_in_use"), count * 32);
 	node_destroy(doomed);
-	for (size_t i = 0; i < VICTIMS; i++)
+	for (size_t i = 0; i < count; i++)
 		EXPECT_CLOSED(victims[i], -ECONNRESET);
 	CHECK(rte_mempool_full(weir_poller_pool(hub->poller)));
 	CHECK_EQ(node_get(hub, "buffers_in_use"), 2 + CONTROL_RESERVE);

@@ -306,6 +306,12 @@ target_give_way(void)
 		sched_yield();
 }
 
+unsigned int
+target_connections(unsigned int many)
+{
+	return on_rdma && target_is_proxy() ? many / 5 : many;
+}
+
 uint64_t
 target_settling_time(void)
 {

@@ -101,6 +101,9 @@ bool patience_holds(struct patience *patience);
 /* Between polls: lets the control thread and the kernel's devices have a guest's one CPU. */
 void target_give_way(void);
 
+/* That many, or a fifth in a guest behind a daemon, where each takes tens of milliseconds. */
+unsigned int target_connections(unsigned int many);
+
 /* Long enough for whatever is under way to have happened. */
 uint64_t target_settling_time(void);
 

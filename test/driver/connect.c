@@ -313,7 +313,7 @@ DRIVER_TEST(connect, churn_leaks_no_descriptor)
 	ends_close();
 	baseline = test_process_open_files();
 	pair = pair_default();
-	for (int round = 0; round < 200; round++) {
+	for (int round = 0, rounds = target_connections(200); round < rounds; round++) {
 		fence(pair.a, pair.b);
 		end_destroy_qp(round % 2 ? pair.a : pair.b);
 		end_destroy_qp(round % 2 ? pair.b : pair.a);
