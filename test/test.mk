@@ -5,6 +5,7 @@
 .PHONY: check test test-unit test-full bench reference
 .PHONY: test-suites test-asan test-tsan test-stress test-model test-doc
 .PHONY: test-python test-python-light test-python-busy test-busy spare-time tsan-programs
+.PHONY: test-proxy test-proxy-full
 
 PYTHON ?= /usr/bin/python3
 
@@ -79,12 +80,13 @@ test-busy:
 	@$(MAKE) test-python-busy
 	@$(MAKE) test-vm-e2e
 	@$(MAKE) test-vm-rsocket
+	@$(MAKE) test-proxy
 
 spare-time:
 	@chrt --idle 0 $(MAKE) --keep-going --output-sync $(SPARE_TIME_WORK)
 
 test-full:
-	@$(MAKE) test STRESS_CHANNELS=600 MODEL_ARGS=--full STREAM_VM_GROUPS='*' \
+	@$(MAKE) test STRESS_CHANNELS=600 MODEL_ARGS=--full $(WHOLE_MATRIX) \
 		VM_RUNS='$(ALL_VM_RUNS)' \
 		PYTEST_MARKS='$(subst not full,(full or not full),$(PYTEST_MARKS))'
 
@@ -109,8 +111,28 @@ $(SUITES:%=suite/%): suite/%: $(OUT)/test/% | $(if $(VARIANT),,all)
 	@echo "  RUN $<"
 	@$(BATCH) $< -j1 $(SUITE_ARGS)
 
+# The suites through weir-proxyd. On the host, it and the test keep a CPU busy each.
+PROXY_RUNS := driver@proxy-shm-shared,proxy-shm-private-eager chan@proxy-shm-shared-eager \
+	stream@proxy-shm-private,proxy-shm-shared-eager \
+	transfer@proxy-shm-shared,proxy-shm-private-eager
+PROXY_ASAN_RUNS := driver@proxy-shm-private,proxy-shm-shared-eager transfer@proxy-shm-private
+
+proxy_matrix = $(foreach suite,chan transfer stream driver,$(foreach device,$(1),\
+	$(addprefix $(suite)@proxy-$(device)-,shared private shared-eager private-eager)))
+WHOLE_MATRIX = WHOLE_SUITES=yes PROXY_RUNS='$(call proxy_matrix,shm)' \
+	PROXY_ASAN_RUNS='$(call proxy_matrix,shm)'
+
+test-proxy:
+	@for run in $(PROXY_RUNS); do $(MAKE) host/$$run || exit; done
+	@for run in $(PROXY_ASAN_RUNS); do $(MAKE) VARIANT=asan host/$$run || exit; done
+
+test-proxy-full:
+	@config/packages install build test vm
+	@$(MAKE) $(JOBS) test-proxy $(WHOLE_MATRIX)
+	@$(MAKE) test-vm-suites $(WHOLE_MATRIX) VM_RUNS='$(call proxy_matrix,rxe siw)'
+
 test-asan:
-	@$(MAKE) $(JOBS) --output-sync VARIANT=asan test-suites
+	@$(MAKE) $(JOBS) --output-sync VARIANT=asan test-suites $(BUILD)/asan/bin/weir-proxyd
 
 tsan-programs:
 	@$(MAKE) VARIANT=tsan $(addprefix $(BUILD)/tsan/,test/stress test/race bin/weir-proxyd)

@@ -182,8 +182,12 @@ main(int argc, char **argv)
 	for (unsigned int i = 0; target_selected(i) != NULL; i++)
 		if (is_first_of_its_driver(i))
 			generate_all(set, target_driver(target_selected(i)));
-	if (criterion_handle_args(argc, argv, true))
+	if (generated == NULL && cases != NULL && home_of(cases).suite == NULL) {
+		fprintf(stderr, "WEIR_TEST_BATCH matches no group of tests\n");
+		passed = false;
+	} else if (criterion_handle_args(argc, argv, true)) {
 		passed = criterion_run_all_tests(set);
+	}
 	criterion_finalize(set);
 	return passed ? 0 : 1;
 }

@@ -41,14 +41,19 @@ $(OUT)/test/verbs: $(call objects,test/verbs/*.c test/chan/world.c test/chan/tra
 	$(call link,-lcriterion $(WRAPPED:%=-Xlinker --wrap=%))
 
 # Each run has a guest of its own, in which one thread polls.
-VM_RUNS := chan@rxe,siw verbs@rxe,siw driver@rxe,rxe-bare,siw transfer@rxe,siw \
+DIRECT_VM_RUNS := chan@rxe,siw verbs@rxe,siw driver@rxe,rxe-bare,siw transfer@rxe,siw \
 	stream@rxe,rxe-bare,siw
-ALL_VM_RUNS := $(VM_RUNS) chan@rxe-bare
+VM_RUNS := $(DIRECT_VM_RUNS) stream@proxy-siw-shared-eager driver@proxy-rxe-private-eager \
+	chan@proxy-rxe-private transfer@proxy-siw-shared
+ALL_VM_RUNS = $(DIRECT_VM_RUNS) chan@rxe-bare $(call proxy_matrix,rxe siw)
 .PHONY: test-vm-suites
 
-STREAM_VM_GROUPS := device
-vm/stream@%: GROUPS := $(STREAM_VM_GROUPS)
 vm/transfer@%: GROUPS := !(bulk)
+ifeq ($(WHOLE_SUITES),)
+vm/stream@%: GROUPS := device
+vm/chan@proxy-%: GROUPS := @(delivery|events|sendq)
+vm/transfer@proxy-%: GROUPS := @(bytes|order|region)
+endif
 # Some of its groups leave the process changed.
 vm/verbs@%: BATCH := WEIR_TEST_BATCH=1
 
