@@ -160,14 +160,26 @@ client_main(struct weir_poller *poller, void *context)
 	return EXIT_FAILURE;
 }
 
+/* A test that went round the daemon would give figures that are not the proxy's. */
+static const char *
+choose_scheme(const struct app_args *args)
+{
+	static const char proxy[] = "proxy";
+
+	for (unsigned int i = 0; i < args->dev_count; i++)
+		if (strncmp(args->devs[i], proxy, strlen(proxy)) == 0)
+			return proxy;
+	return "shm";
+}
+
 static void
-choose_address(struct pair *pair)
+choose_address(struct pair *pair, const char *scheme)
 {
 	struct timespec now;
 
 	/* Containers that share the socket folder do not share process IDs. */
 	clock_gettime(CLOCK_REALTIME, &now);
-	snprintf(pair->uri, sizeof(pair->uri), "shm://perf-%d-%lx", getpid(), now.tv_nsec);
+	snprintf(pair->uri, sizeof(pair->uri), "%s://perf-%d-%lx", scheme, getpid(), now.tv_nsec);
 }
 
 int
@@ -179,7 +191,7 @@ pair_run(const struct app_args *client_args, const struct app_args *server_args,
 	int fds[2];
 	int status;
 
-	choose_address(&pair);
+	choose_address(&pair, choose_scheme(client_args));
 	/* If it were inherited as ignored, there would be no exit status to wait for. */
 	signal(SIGCHLD, SIG_DFL);
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) < 0 ||
