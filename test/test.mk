@@ -32,6 +32,9 @@ $(SUITE_BINS): $(OUT)/test/%: $$(call objects,test/$$*/*.c test/common/*.c) $(LI
 # It watches pollers sleep.
 $(OUT)/test/chan: override LDFLAGS += -Wl,--wrap=weir_futex_wait
 
+# It interrupts the handshake.
+$(OUT)/test/shm: override LDFLAGS += -Wl,--wrap=local_socket_send
+
 # It borrows the channel suite's fixture.
 $(OUT)/test/stream: $(call objects,test/chan/world.c test/chan/traffic.c test/chan/blame.c)
 

@@ -34,6 +34,12 @@ on_unlink(struct shm_session *session, const struct shm_packet *packet)
 		shm_session_drop_link(session, link);
 }
 
+static void
+answer(struct shm_session *session, uint8_t type, uint32_t peer_qpn)
+{
+	shm_session_send(session, (struct shm_packet){.type = type, .to = peer_qpn}, -1);
+}
+
 /* "qp" is NULL if it has given up meanwhile. */
 static int
 on_accept(struct shm_session *session, const struct shm_packet *packet, struct shm_qp *qp)
@@ -42,17 +48,14 @@ on_accept(struct shm_session *session, const struct shm_packet *packet, struct s
 
 	if (link == NULL)
 		return weir_fail(EPROTO, "the peer accepts onto a link that it never offered");
-	if (qp != NULL)
-		shm_window_offer(qp, packet->from);
-	shm_session_send(session,
-			 (struct shm_packet){
-				 .type = qp != NULL ? SHM_READY : SHM_DISCONNECT,
-				 .to = packet->from,
-			 },
-			 -1);
-	if (qp == NULL)
+	if (qp == NULL) {
+		answer(session, SHM_DISCONNECT, packet->from);
 		return 0;
+	}
+	/* First, since the peer may send as soon as it hears, and a poll drops what finds no QP. */
 	shm_qp_join_link(qp, link, packet->from);
+	shm_window_offer(qp, packet->from);
+	answer(session, SHM_READY, packet->from);
 	shm_qp_report_established(qp, &packet->private);
 	if (shm_link_is_broken(link))
 		hub_raise_alarm(&shm_hub);
