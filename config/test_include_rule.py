@@ -10,7 +10,7 @@ import include_rule
 
 HEADERS = """lib/include/weir.h lib/base/error.h lib/conf/options.h lib/credit/credit.h
     lib/dev/dev.h lib/mem/pool.h lib/poller/poller.h lib/chan/chan.h lib/telemetry/counters.h
-    drivers/common/ring.h drivers/shm/link.h drivers/sim/model.h
+    drivers/common/ring.h drivers/shm/link.h drivers/sim/model.h drivers/proxy/wire.h
     apps/common/args.h apps/blk/client.h apps/perf/client.h test/common/rig.h""".split()
 
 
@@ -30,6 +30,7 @@ def plant(tree, folder, text):
     ("drivers/verbs", "#include <infiniband/verbs.h>"),
     ("apps/perf", '#include <weir.h>\n#include "common/args.h"\nchar *uri = "shm://x";'),
     ("apps/nbdkit", '#include <weir.h>\n#include "blk/client.h"'),
+    ("apps/proxyd", '#include "dev/dev.h"\n#include "proxy/wire.h"\n#include "common/ring.h"'),
 ])
 def test_allowed(tmp_path, folder, text):
     assert list(include_rule.faults(plant(tmp_path, folder, text))) == []
@@ -54,6 +55,9 @@ def test_allowed(tmp_path, folder, text):
     ("apps/perf", '#include "../../lib/base/error.h"', "in lib/base"),
     ("apps/testpmd", '#include "perf/client.h"', "in apps/perf"),
     ("apps/nbdkit", '#include "perf/client.h"', "in apps/perf"),
+    ("apps/proxyd", '#include "poller/poller.h"', "in lib/poller"),
+    ("apps/proxyd", '#include "shm/link.h"', "in drivers/shm"),
+    ("apps/perf", '#include "proxy/wire.h"', "in drivers/proxy"),
 ])
 def test_refused(tmp_path, folder, text, words):
     (fault,) = include_rule.faults(plant(tmp_path, folder, text))

@@ -13,7 +13,7 @@ PYTHON ?= /usr/bin/python3
 test% suite/% host/% vm/%: export WEIR_CONFIG := /dev/null
 
 # Each of these folders is one Criterion program.
-SUITES := chan stream transfer driver shm tcp sim unit
+SUITES := chan stream transfer proxy driver shm tcp sim unit
 SUITE_BINS = $(SUITES:%=$(OUT)/test/%)
 
 # The groups of tests that run, all in one process. If SUITE_ARGS picks them, each has its own.
@@ -44,6 +44,10 @@ $(OUT)/test/transfer: $(call objects,$(addprefix test/chan/,world.c traffic.c mo
 # It borrows the fixture too, and counts system calls.
 $(OUT)/test/tcp: $(call objects,test/chan/world.c test/chan/traffic.c)
 $(OUT)/test/tcp: override LDFLAGS += $(foreach f,send recv sendmsg recvmsg epoll_wait,-Wl,--wrap=$f)
+
+# It borrows those of channels and streams, and starts daemons.
+$(OUT)/test/proxy: $(call objects,test/chan/world.c test/chan/traffic.c test/stream/flow.c) \
+	| $(OUT)/bin/weir-proxyd
 
 # Plain programs, because Criterion does not run under TSan.
 $(OUT)/test/stress: $(call objects,test/stress/*.c test/common/pattern.c) $(LIB_OBJS)
@@ -163,8 +167,8 @@ test-model:
 	@test/model/check $(MODEL_ARGS) $(BUILD)/model
 
 # Their programs mostly sleep, and they leave the host's hugepages as they are.
-LIGHT_E2E := $(patsubst %,test/e2e/test_%.py,blk check config exporter nbd nbd_restart relay \
-	shell telemetry top_view usage)
+LIGHT_E2E := $(patsubst %,test/e2e/test_%.py,blk check config exporter nbd nbd_restart proxy \
+	relay shell telemetry top_view usage)
 
 test-python:
 	@$(MAKE) test-python-light

@@ -270,7 +270,7 @@ static void
 nodes_poll(void)
 {
 	/* Where time does not count, the daemon runs free. */
-	if (target_is_proxy() &&
+	if (target_is_proxy() && !world.unpaced &&
 	    (settling || world.hurried || world.in_lockstep || world.keeps_alive))
 		pace_keep();
 	for (struct node *node = nodes; node != NULL; node = node->next)

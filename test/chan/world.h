@@ -92,6 +92,7 @@ extern struct world {
 	/* No poller runs ahead of the control thread, so a stall there uses up no timeout. */
 	bool in_lockstep;
 	bool keeps_alive; /* A node has been given a keepalive_timeout. */
+	bool unpaced; /* No step waits for weir-proxyd, which the test stops or takes stock of. */
 } world;
 
 void world_run_as(void (*body)(void), struct world how);

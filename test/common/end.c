@@ -308,7 +308,7 @@ end_send(struct end *end, uint64_t id, size_t offset, uint32_t length)
 void
 end_await_receives(struct end *end)
 {
-	if (target_is_proxy())
+	if (strcmp(end->driver->name, "proxy") == 0)
 		ENDS_WAIT(proxy_receives_are_in_place(end->qp));
 }
 

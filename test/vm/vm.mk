@@ -27,7 +27,7 @@ test-vm-nbd: all
 	@$(PYTEST) test/vm/test_nbd_verbs.py
 
 test-vm-rsocket: all $(OUT)/test/rsocket
-	@$(PYTEST) test/vm/test_rsocket.py
+	@$(PYTEST) test/vm/test_rsocket.py test/vm/test_proxy_verbs.py
 
 # It sees the installed headers alone.
 $(OUT)/obj/test/rsocket/%.o: PART_CFLAGS =
