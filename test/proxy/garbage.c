@@ -32,7 +32,7 @@ write_garbage(struct mock *mock, const struct end *peer)
 		struct ring_header header;
 		struct proxy_command command;
 	} record = {{mock->qp, sizeof(record.command), .opcode = draw(WEIR_OP_RECV + 1)},
-		    {peer->mr->remote_addr, peer->mr->rkey, .buffer = {mock->area}}};
+		    {peer->mr->remote_addr, peer->mr->rkey, .buffer.area = mock->area}};
 
 	record.header.flags = draw(2) ? WEIR_WR_SIGNAL : 0;
 	record.command.buffer.offset = draw(MOCK_AREA / 2);
