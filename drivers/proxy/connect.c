@@ -128,6 +128,8 @@ proxy_take_event(struct proxy_session *session, const struct proxy_packet *packe
 
 /* Calls */
 
+static const struct weir_private try_later;
+
 /* A name may mean something else in the daemon's namespace, and would keep it waiting. */
 static int
 address_store(const struct proxy_dev *dev, const char *address, struct proxy_packet *packet)
@@ -180,8 +182,7 @@ handle_reject(struct proxy_session *session, uint32_t handle, const struct weir_
 	struct proxy_packet packet = {.type = PROXY_REJECT};
 
 	packet.conn.request = handle;
-	if (private != NULL)
-		packet.conn.private = *private;
+	packet.conn.private = *private;
 	proxy_call(session, &packet, -1, NULL);
 }
 
@@ -205,7 +206,7 @@ proxy_unlisten(struct weir_dev_listener *base)
 	     request = next) {
 		next = LIST_NEXT(request, link);
 		if (request->arrival.queued && request->listener == listener)
-			proxy_reject(request, NULL);
+			proxy_reject(request, &try_later);
 	}
 	LIST_REMOVE(listener, link);
 	free(listener);
@@ -266,7 +267,7 @@ proxy_accept(struct weir_qp *base, struct weir_request *request,
 	struct proxy_packet packet = {.type = PROXY_ACCEPT};
 
 	if (request->session != proxy_dev_of(base->dev)->session) {
-		proxy_reject(request, NULL);
+		proxy_reject(request, &try_later);
 		qp_report_failure(proxy_qp_of(base), PROXY_ACCEPT, -EXDEV,
 				  "the request came through another weir-proxyd");
 		return;
@@ -280,7 +281,8 @@ void
 proxy_qp_drop_deferred(struct proxy_qp *qp)
 {
 	if (qp->deferred.type == PROXY_ACCEPT)
-		handle_reject(proxy_dev_of(qp->qp.dev)->session, qp->deferred.conn.request, NULL);
+		handle_reject(proxy_dev_of(qp->qp.dev)->session, qp->deferred.conn.request,
+			      &try_later);
 	qp->deferred.type = 0;
 }
 

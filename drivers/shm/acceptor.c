@@ -232,11 +232,13 @@ void
 shm_reject(struct weir_request *request, const struct weir_private *private)
 {
 	struct shm_session *session = request->session;
-	struct shm_packet packet = {.type = SHM_REJECT, .to = request->peer_qpn};
+	struct shm_packet packet = {
+		.type = SHM_REJECT, .to = request->peer_qpn, .private = *private};
 
-	if (private != NULL)
-		packet.private = *private;
-	shm_session_send(session, packet, -1);
+	if (private->length == 0)
+		refuse(session, request->peer_qpn, SHM_REFUSE_BUSY);
+	else
+		shm_session_send(session, packet, -1);
 	request_free(request);
 	shm_session_tidy(session);
 }

@@ -221,16 +221,16 @@ sim_accept(struct weir_qp *base, struct weir_request *request, const struct weir
 void
 sim_reject(struct weir_request *request, const struct weir_private *private)
 {
-	struct weir_dev_event *event;
 	struct sim_qp *connector;
 	SIM_LOCK_SCOPE();
 
 	connector = request_finish(request);
 	if (connector == NULL)
 		return;
-	event = tell(connector, &connector->outcome, WEIR_DEV_REJECTED, false);
-	if (private != NULL)
-		event->private = *private;
+	if (private->length == 0)
+		tell_unreachable(connector, ECONNREFUSED, "the listener is busy");
+	else
+		tell(connector, &connector->outcome, WEIR_DEV_REJECTED, false)->private = *private;
 }
 
 void

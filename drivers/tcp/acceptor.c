@@ -329,5 +329,6 @@ tcp_accept(struct weir_qp *base, struct weir_request *request, const struct weir
 void
 tcp_reject(struct weir_request *request, const struct weir_private *private)
 {
-	turn_away(request_free(request), TCP_REJECT, private);
+	turn_away(request_free(request), private->length == 0 ? TCP_TRY_LATER : TCP_REJECT,
+		  private);
 }

@@ -308,7 +308,8 @@ struct weir_driver {
 
 	/*
 	 * Every outcome is an event. Both answers use up the request. The QP may be of any
-	 * device with the name that the request came to.
+	 * device with the name that the request came to. A rejection with no private data is
+	 * as if nobody listened.
 	 */
 	void (*connect)(struct weir_qp *qp, const char *address,
 			const struct weir_conn_param *param);

@@ -157,7 +157,8 @@ CHAN_TEST(accept, listener_may_close_at_any_point_of_a_handshake)
 			step();
 		node_unlisten(b);
 		settle();
-		CHECK(!probe_is_closed(probe) || probe->status == -ECONNREFUSED);
+		if (probe_is_closed(probe))
+			EXPECT_CLOSED(probe, -ECONNREFUSED);
 		probe_release(probe);
 	}
 	WAIT(node_get(b, "channels") == 0);

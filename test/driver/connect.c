@@ -172,16 +172,30 @@ DRIVER_TEST(connect, request_outlives_its_device_and_goes_to_another)
 	expect_established(pair);
 }
 
+static void
+expect_refused(struct end *end)
+{
+	int error = end_expect_event(end, WEIR_DEV_UNREACHABLE).error;
+
+	CHECK(error == -ECONNREFUSED || error == -ECONNABORTED);
+}
+
 DRIVER_TEST(connect, unseen_request_ends_with_its_listener)
 {
 	struct pair pair = pair_listening();
 
 	end_connect(pair.a, &pair.b->uri);
 	end_unlisten(pair.b);
-	ENDS_WAIT(end_event_count(pair.a) != 0);
-	CHECK(pair.a->events[0].type == WEIR_DEV_UNREACHABLE ||
-	      pair.a->events[0].type == WEIR_DEV_REJECTED);
+	expect_refused(pair.a);
 	CHECK_EQ(end_event_count(pair.b), 0);
+}
+
+DRIVER_TEST(connect, empty_rejection_is_as_if_nobody_listened)
+{
+	struct pair pair = pair_listening();
+
+	pair.b->driver->reject(request_from(pair), &(struct weir_private){0});
+	expect_refused(pair.a);
 }
 
 DRIVER_TEST(connect, accepting_a_peer_that_gave_up_ends_in_disconnected)

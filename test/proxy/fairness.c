@@ -214,7 +214,7 @@ PROXY_TEST(fairness, an_unread_socket_holds_up_nobody, SETUP(""))
 		mock_make(mock, mock_address_packet(mock, PROXY_CONNECT, uri_address(&uri)), -1);
 	}
 	WAIT((mock_read(callers[0]), mock_read(callers[1]),
-	      callers[0]->events[WEIR_DEV_REJECTED] + callers[1]->events[WEIR_DEV_REJECTED] ==
+	      callers[0]->events[WEIR_DEV_UNREACHABLE] + callers[1]->events[WEIR_DEV_UNREACHABLE] ==
 		      REQUESTS_OVER));
 	mock_send(deaf, mock_qp_packet(deaf), -1);
 	bystander_start();

@@ -166,7 +166,7 @@ TCP_TEST(handshake, unanswered_requests_are_bounded_in_number)
 	end_connect(end, &end->uri);
 	CHECK_EQ(end_expect_event(end, WEIR_DEV_UNREACHABLE).error, -ECONNREFUSED);
 	for (size_t i = 0; i < RTE_DIM(waiting); i++)
-		end->driver->reject(waiting[i], NULL);
+		end->driver->reject(waiting[i], &(struct weir_private){0});
 	mock_join(end);
 }
 
