@@ -19,8 +19,7 @@
 #define SOCKET_TYPE (SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK)
 #define NOBODY ((id_t)-1)
 #define ENTRY_SIZE (1 << 16)
-#define LOCK_TRIES 1000
-#define LOCK_PAUSE_US 1000
+#define LOCK_SUFFIX ".lock"
 
 /* The default folder is in /tmp, where another user could have made it first. */
 static int
@@ -140,30 +139,40 @@ user_find(const char *name, uid_t *uid)
 	return 0;
 }
 
-/* Keeps two listeners from each taking the other's new socket for a stale one. */
 static int
-folder_lock(const struct sockaddr_un *path)
+name_in_use(const char *name, const char *path)
 {
-	char dir[sizeof(path->sun_path)];
-	int fd;
+	return weir_fail(EADDRINUSE,
+			 "the name '%s' is in use (%s); stop what listens there, or pick another",
+			 name, path);
+}
 
-	snprintf(dir, sizeof(dir), "%.*s", (int)(strrchr(path->sun_path, '/') - path->sun_path),
-		 path->sun_path);
-	if (mkdir(dir, S_IRWXU) < 0 && errno != EEXIST)
-		fd = -1;
-	else
-		fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (fd < 0)
-		return weir_fail(errno, "cannot use the socket folder %s: %s; check WEIR_RUN_DIR",
-				 dir, strerror(errno));
-	for (int tries = 0; flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK; tries++) {
-		if (tries == LOCK_TRIES) {
-			close(fd);
-			return weir_fail(EBUSY, "another process keeps %s locked", dir);
-		}
-		usleep(LOCK_PAUSE_US);
-	}
-	return fd;
+/*
+ * Keeps two listeners from each taking the other's new socket for a stale one. Only those who
+ * could take the name can hold its lock, and nobody waits for it. The holder unlinks the file.
+ */
+static int
+name_lock(const char *name, const char *file)
+{
+	char dir[PATH_MAX];
+	struct stat status;
+	int fd = -1;
+	int error;
+
+	snprintf(dir, sizeof(dir), "%.*s", (int)(strrchr(file, '/') - file), file);
+	if (mkdir(dir, S_IRWXU) == 0 || errno == EEXIST)
+		fd = open(file, O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC,
+			  S_IRUSR | S_IWUSR);
+	error = errno;
+	if (fd < 0 && lstat(file, &status) < 0)
+		return weir_fail(error, "cannot use the socket folder %s: %s; check WEIR_RUN_DIR",
+				 dir, strerror(error));
+	if (fd >= 0 && (flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) &&
+	    fstat(fd, &status) == 0 && status.st_nlink > 0)
+		return fd;
+	if (fd >= 0)
+		close(fd);
+	return name_in_use(name, file);
 }
 
 static int
@@ -179,9 +188,7 @@ name_claim(const char *name, const struct sockaddr_un *path)
 		close(probe);
 	if (probe == -ECONNREFUSED && unlink(path->sun_path) == 0)
 		return 0;
-	return weir_fail(EADDRINUSE,
-			 "the name '%s' is in use (%s); stop what listens there, or pick another",
-			 name, path->sun_path);
+	return name_in_use(name, path->sun_path);
 }
 
 /* A mode cannot name a second user, so local_socket_admits() alone keeps the others out then. */
@@ -229,16 +236,21 @@ local_socket_listen(const char *name, const char *kind, struct local_guests gues
 {
 	int result =
 		group_find(guests.group, &binding->group) ?: user_find(guests.user, &binding->user);
+	char lock_file[sizeof(binding->path.sun_path) + sizeof(LOCK_SUFFIX)];
 	int lock;
 
 	if (result == 0)
 		result = local_socket_path(name, kind, &binding->path);
-	lock = result < 0 ? result : folder_lock(&binding->path);
+	if (result < 0)
+		return result;
+	snprintf(lock_file, sizeof(lock_file), "%s" LOCK_SUFFIX, binding->path.sun_path);
+	lock = name_lock(name, lock_file);
 	if (lock < 0)
 		return lock;
 	result = name_claim(name, &binding->path);
 	if (result == 0)
 		result = socket_bind(binding);
+	unlink(lock_file);
 	close(lock);
 	return result;
 }

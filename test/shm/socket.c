@@ -3,6 +3,7 @@
 /* Addresses, and peers that speak to the socket by hand. */
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -242,5 +243,35 @@ Test(socket, a_users_file_of_that_name_is_left_alone)
 	CHECK(weir_listen(suspect.poller, "shm://file", NULL, NULL) == NULL);
 	CHECK_EQ(rte_errno, EADDRINUSE);
 	CHECK_EQ(unlink(path.sun_path), 0);
+	host_end();
+}
+
+/* Anyone who can read the folder can lock it. */
+Test(socket, a_lock_on_the_folder_keeps_nobody_from_listening)
+{
+	int folder;
+
+	host_start("");
+	folder = open(getenv("WEIR_RUN_DIR"), O_RDONLY | O_DIRECTORY);
+	CHECK_EQ(flock(folder, LOCK_EX | LOCK_NB), 0);
+	CHECK(weir_listen(suspect.poller, "shm://x", NULL, NULL) != NULL);
+	close(folder);
+	host_end();
+}
+
+Test(socket, a_name_that_another_is_claiming_is_in_use_until_that_one_dies)
+{
+	char path[PATH_MAX];
+	int claim;
+
+	host_start("");
+	snprintf(path, sizeof(path), "%s.lock", path_of("x").sun_path);
+	claim = creat(path, 0600);
+	CHECK_EQ(flock(claim, LOCK_EX | LOCK_NB), 0);
+	CHECK(weir_listen(suspect.poller, "shm://x", NULL, NULL) == NULL);
+	CHECK_EQ(rte_errno, EADDRINUSE);
+	close(claim);
+	CHECK(weir_listen(suspect.poller, "shm://x", NULL, NULL) != NULL);
+	CHECK(access(path, F_OK) < 0);
 	host_end();
 }
