@@ -139,7 +139,10 @@ start_server(struct pair *pair)
 	if (write(pair->fd, &pair->client_cpus, sizeof(pair->client_cpus)) > 0 &&
 	    hear_server(pair, START_TIMEOUT_MS) == 1)
 		return true;
-	app_log("the server process did not start");
+	app_log("the server process did not start%s",
+		strncmp(pair->uri, "shm:", strlen("shm:")) == 0
+			? ""
+			: "; for a daemon on tcp or verbs, give --listen and --connect");
 	return false;
 }
 

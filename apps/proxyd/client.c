@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* A client's socket, its quotas, and its coming and going. */
+/* A client's socket, and its coming and going. */
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -10,41 +10,6 @@
 
 #include "common/output.h"
 #include "proxyd/proxyd.h"
-
-#define KIB 1024
-
-/* Quotas */
-
-int
-client_charge(struct client *client, uint64_t bytes, const char *what)
-{
-	uint64_t held = client->held.memory_bytes;
-
-	if (bytes > server.conf.client_memory - held)
-		return weir_fail(EDQUOT,
-				 "%s of %" PRIu64 " KiB would exceed client_memory (%" PRIu64
-				 " KiB, with %" PRIu64 " in use)",
-				 what, bytes / KIB, server.conf.client_memory / KIB, held / KIB);
-	client->held.memory_bytes += bytes;
-	return 0;
-}
-
-void
-client_refund(struct client *client, uint64_t bytes)
-{
-	client->held.memory_bytes -= bytes;
-}
-
-int
-client_check_qp_quota(const struct client *client)
-{
-	if (client->held.qps + client->held.listeners < server.conf.client_qps)
-		return 0;
-	return weir_fail(EDQUOT,
-			 "client_qps=%" PRIu64
-			 " allows this client no more queue pairs or listeners",
-			 server.conf.client_qps);
-}
 
 /* The socket */
 

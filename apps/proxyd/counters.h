@@ -8,7 +8,8 @@
 #include <stdint.h>
 
 /* Written by the control thread. */
-#define HOLDINGS(X) X(devices) X(qps) X(listeners) X(exports) X(memory_bytes) X(staging_bytes)
+#define HOLDINGS(X)                                                                                \
+	X(devices) X(qps) X(listeners) X(exports) X(mappings) X(memory_bytes) X(staging_bytes)
 
 /* Written by a device's worker. */
 #define TRAFFIC(X)                                                                                 \

@@ -8,7 +8,7 @@
 
 #include "proxyd/proxyd.h"
 
-#define DEVICE_COST (128 << 10)
+#define DEVICE_COST ((struct cost){.bytes = 128 << 10, .mappings = 8})
 
 void
 device_run(struct device *device, void (*function)(void *argument), void *argument)

@@ -21,7 +21,7 @@
 #define EXPORTS_PER_QP 2
 #define EXPORTS_SPARE 256
 
-/* Returns the size of its pages, or -EPROTO. */
+/* Returns the size of its pages, or -errno. */
 static int64_t
 file_check(int fd, const struct proxy_memory_args *args)
 {
@@ -34,6 +34,13 @@ file_check(int fd, const struct proxy_memory_args *args)
 	if (args->length == 0 || args->offset > (uint64_t)status.st_size ||
 	    args->length > status.st_size - args->offset)
 		return weir_fail(EPROTO, "a range that is empty, or not within its file");
+	/* A worker that touches the file waits while a hole is punched, which its size bounds. */
+	if ((uint64_t)status.st_size > server.conf.client_memory)
+		return weir_fail(EDQUOT, "client_memory is less than the whole region of %jd bytes",
+				 (intmax_t)status.st_size);
+	/* Whoever fills a hole pays for its pages. */
+	if (status.st_blocks * S_BLKSIZE < status.st_size)
+		return weir_fail(EINVAL, "that memory has holes");
 	return status.st_blksize;
 }
 
@@ -67,10 +74,11 @@ pages_populate(uint8_t *addr, size_t length, bool writable)
 	return 0;
 }
 
-static uint64_t
+static struct cost
 pages_cost(const struct proxy_memory_args *args)
 {
-	return RTE_ALIGN_CEIL(args->offset % getpagesize() + args->length, getpagesize());
+	return (struct cost){
+		RTE_ALIGN_CEIL(args->offset % getpagesize() + args->length, getpagesize()), 1};
 }
 
 /* An area is sealed between the mapping and the faults, and so can never have a hole. */
@@ -121,7 +129,7 @@ memory_create(const struct call *call, enum kind kind, const struct object *owne
 	*memory = (struct memory){.object = {.kind = kind, .device = call->device},
 				  .owner = owner,
 				  .cost = pages_cost(args)};
-	held->staging_bytes += kind == KIND_AREA ? memory->cost : 0;
+	held->staging_bytes += kind == KIND_AREA ? memory->cost.bytes : 0;
 	held->exports += kind == KIND_EXPORT;
 	if (memory_equip(memory, call, page)) {
 		call->packet->object = memory->object.handle;
@@ -146,7 +154,7 @@ memory_free(struct memory *memory)
 	device_sync(device);
 	weir_mapping_close(&memory->mapping);
 	client_refund(device->client, memory->cost);
-	held->staging_bytes -= memory->object.kind == KIND_AREA ? memory->cost : 0;
+	held->staging_bytes -= memory->object.kind == KIND_AREA ? memory->cost.bytes : 0;
 	held->exports -= memory->object.kind == KIND_EXPORT;
 	free(memory);
 }
@@ -194,8 +202,7 @@ export_add(struct call *call)
 		return weir_fail(EPROTO, "an export with no right, or an unknown one");
 	if (call->client->held.exports >= limit)
 		return weir_fail(EDQUOT,
-				 "a client has at most %" PRIu64
-				 " exports and stream rings; raise client_qps",
+				 "client_qps allows only %" PRIu64 " exports and stream rings",
 				 limit);
 	export = memory_create(call, KIND_EXPORT, NULL);
 	if (export == NULL)

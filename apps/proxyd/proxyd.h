@@ -32,6 +32,12 @@
 /* Slots of a send queue that the daemon keeps: one to drain it, and one to flush it. */
 #define OWN_SLOTS 2
 
+/* What an object counts against the quotas. */
+struct cost {
+	uint64_t bytes;
+	uint32_t mappings; /* An allowance, where a driver makes them. */
+};
+
 struct worker {
 	struct job *job; /* Set by the control thread, and cleared by the worker. */
 	uint32_t rest;
@@ -83,7 +89,7 @@ struct cq {
 	uint64_t turns;
 	TAILQ_ENTRY(cq) link;
 	unsigned int nb_users;
-	uint64_t cost;
+	struct cost cost;
 	struct memory *areas;
 };
 
@@ -115,7 +121,7 @@ struct qp {
 	bool doomed; /* It is destroyed once it has drained. */
 	uint64_t drain_until;
 	LIST_ENTRY(qp) in_draining;
-	uint64_t cost;
+	struct cost cost;
 	struct memory *areas;
 };
 
@@ -126,7 +132,7 @@ struct memory {
 	struct weir_mapping mapping;
 	const struct object *owner; /* An area's. */
 	struct memory *next;	    /* Of that owner. */
-	uint64_t cost;
+	struct cost cost;
 };
 
 struct listener {
@@ -182,8 +188,10 @@ void client_dismiss(struct client *client, int error, const char *farewell);
 void client_drop(struct client *client, const char *offence);
 void clients_sweep(void);
 
-int client_charge(struct client *client, uint64_t bytes, const char *what);
-void client_refund(struct client *client, uint64_t bytes);
+/* quotas.c */
+
+int client_charge(struct client *client, struct cost cost, const char *what);
+void client_refund(struct client *client, struct cost cost);
 int client_check_qp_quota(const struct client *client);
 
 /* descriptors.c */

@@ -11,6 +11,9 @@
 #define CQ_ENTRY_COST 64
 #define QP_ENTRY_COST 128
 
+/* Both have two rings or queues, and some more of the driver's. */
+#define QUEUE_MAPPINGS 4
+
 /* The verbs driver adds to a CQ as QPs need it, and the others have no queue to overrun. */
 #define CQ_DEPTH_MIN 1024u
 #define CQ_DEPTH_MAX 32768u
@@ -55,7 +58,8 @@ cq_equip(struct cq *cq, struct call *call)
 	struct device *device = call->device;
 	uint32_t depth = RTE_MIN(RTE_MAX(UINT64_C(2) * call->packet->cq.depth, CQ_DEPTH_MIN),
 				 RTE_MIN(CQ_DEPTH_MAX, device->dev->caps.max_cq_depth));
-	uint64_t cost = 2 * (PROXY_RING_SIZE + RING_SLACK) + (uint64_t)depth * CQ_ENTRY_COST;
+	struct cost cost = {2 * (PROXY_RING_SIZE + RING_SLACK) + (uint64_t)depth * CQ_ENTRY_COST,
+			    QUEUE_MAPPINGS};
 
 	if (client_charge(call->client, cost, "a completion queue") < 0)
 		return -rte_errno;
@@ -150,9 +154,10 @@ qp_equip(struct qp *qp, const struct proxy_qp_args *args)
 				     .max_sges = 1,
 				     .context = &qp->object,
 			     });
-	uint64_t cost =
-		(uint64_t)conf.send_depth * (QP_ENTRY_COST + server.terms.inline_threshold) +
-		(uint64_t)conf.recv_depth * QP_ENTRY_COST;
+	struct cost cost = {(uint64_t)conf.send_depth *
+					    (QP_ENTRY_COST + server.terms.inline_threshold) +
+				    (uint64_t)conf.recv_depth * QP_ENTRY_COST,
+			    QUEUE_MAPPINGS};
 
 	if (client_charge(device->client, cost, "a queue pair") < 0)
 		return -rte_errno;

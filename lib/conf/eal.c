@@ -14,6 +14,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -240,6 +241,19 @@ args_build(int argc, char **argv, const struct weir_conf *conf, const cpu_set_t 
 	return 0;
 }
 
+/* EAL's last choice of a folder for its sockets belongs to the first user who came. */
+static const char *
+failure_hint(void)
+{
+	struct stat status;
+
+	if (getuid() != 0 && getenv("RUNTIME_DIRECTORY") == NULL &&
+	    getenv("XDG_RUNTIME_DIR") == NULL && stat("/tmp/dpdk", &status) == 0 &&
+	    status.st_uid != getuid())
+		return "/tmp/dpdk is another user's; set XDG_RUNTIME_DIR to a folder of your own";
+	return "its own messages say why";
+}
+
 int
 weir_eal_init(int argc, char **argv, const char *options, unsigned int flags)
 {
@@ -263,9 +277,8 @@ weir_eal_init(int argc, char **argv, const char *options, unsigned int flags)
 
 	result = rte_eal_init(args.count, args.words);
 	if (result < 0)
-		return weir_fail(rte_errno != 0 ? rte_errno : EINVAL,
-				 "EAL did not start (%s); its own messages say why",
-				 rte_strerror(rte_errno));
+		return weir_fail(rte_errno != 0 ? rte_errno : EINVAL, "EAL did not start (%s); %s",
+				 rte_strerror(rte_errno), failure_hint());
 	weir_fork_watch();
 	keeps_pools = flags & WEIR_EAL_KEEP_POOLS;
 	if (flags & WEIR_EAL_KEEP_AFFINITY)

@@ -124,13 +124,15 @@ static const struct weir_option options[] = {
 	{OPTION(allow_user, DAEMON, TEXT), .max = 32, .fallback = "",
 	 .help = "User, by name or number, who may be a client besides the daemon's own."},
 	{OPTION(max_clients, DAEMON, COUNT), .min = 1, .max = 65536, .fallback = "256",
-	 .help = "Most client processes at once."},
+	 .help = "Most clients at once; a process is one."},
 	{OPTION(user_clients, DAEMON, COUNT), .min = 1, .max = 65536, .fallback = "128",
-	 .help = "Most client processes of one user."},
+	 .help = "Most clients of one user."},
 	{OPTION(client_memory, DAEMON, BYTES), .min = MIB, .max = 1024 * GIB, .fallback = "1G",
-	 .help = "Most memory that the daemon maps, registers or keeps for one client."},
+	 .help = "Most memory that the daemon holds for one client; a first channel takes 4M."},
 	{OPTION(client_qps, DAEMON, COUNT), .min = 1, .max = 32768, .fallback = "1024",
 	 .help = "Most queue pairs and listeners of one client."},
+	{OPTION(max_mappings, DAEMON, COUNT), .min = 100, .max = INT32_MAX, .fallback = "56000",
+	 .help = "Most memory mappings for all clients; keep it below vm.max_map_count."},
 };
 
 const struct weir_option_table weir_conf_table = {options, RTE_DIM(options),

@@ -80,6 +80,7 @@ struct weir_conf {
 	uint64_t user_clients;
 	uint64_t client_memory;
 	uint64_t client_qps;
+	uint64_t max_mappings;
 };
 
 extern const struct weir_option_table weir_conf_table;

@@ -13,7 +13,7 @@ from lab import NAME, TIMEOUT, status_field
 
 URI = f"proxy://{NAME}"
 FOREVER = ("--seconds", 3600)
-HOLDINGS = ("devices", "qps", "listeners", "exports", "memory_bytes", "staging_bytes")
+HOLDINGS = ("devices", "qps", "listeners", "exports", "mappings", "memory_bytes", "staging_bytes")
 # Sleeping leaves the CPUs to the others, and small pools are quick to fill.
 LIGHT = ("-o", "idle=sleep,memory=4M,send_memory=4M,bounce_memory=256K,unpack_buffers=1024")
 

@@ -151,6 +151,29 @@ def test_guests_are_served_and_strangers_and_root_are_not(lab, option, guests, s
     assert daemon.ask("info")["admitted"] == len(guests)
 
 
+@pytest.mark.root
+def test_a_user_at_the_limit_of_mappings_leaves_room_for_another(lab):
+    lab.hand_to_nobody()
+    Daemon(lab, "-o", f"allow_group={GROUP},max_mappings=400", **OWNER)
+    lab.perf_server(*LIGHT, **OWNER)
+    greedy = lab.perf("--listen", "proxy://greedy", *LIGHT, "-o", "memory=16M", **MEMBERS[0])
+    lab.perf("--connect", "shm://greedy", "--channels", 50, *LIGHT, "-o", "memory=16M",
+             **OWNER).exits(1).says("max_mappings")
+    passes(client(lab, "--count", 20, **OWNER))
+    assert greedy.running
+
+
+@pytest.mark.root
+def test_a_second_user_is_told_how_to_get_a_runtime_folder(lab):
+    script = 'mount -t tmpfs none /tmp && install -d -m 700 /tmp/dpdk/rte && exec "$@"'
+    stranger = ("setpriv", f"--reuid={STRANGER['user']}", f"--regid={GROUP}", "--clear-groups")
+    with open(lab.build / "bin" / "weir-perf", "rb") as program:
+        lab.start("unshare", "-m", "sh", "-c", script, "sh", *stranger, "/dev/stdin", "--connect",
+                  URI, *LIGHT, stdin=program,
+                  env={"RUNTIME_DIRECTORY": None, "XDG_RUNTIME_DIR": None},
+                  ).exits(1).says("/tmp/dpdk is another user's; set XDG_RUNTIME_DIR")
+
+
 def test_a_rootless_container_needs_only_the_socket_folder(lab):
     user = {}
     if os.geteuid() == 0:

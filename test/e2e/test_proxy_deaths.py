@@ -119,12 +119,18 @@ class Scene:
 
     def footprint(self, bystander):
         """All but the bystander's staging, which may grow at any time."""
-        held = self.daemon.holdings()
-        staging = self.daemon.client(bystander)["staging_bytes"]
-        return {**held, "memory_bytes": held["memory_bytes"] - staging,
-                "staging_bytes": held["staging_bytes"] - staging,
-                "shared_bytes": self.daemon.shared_bytes() - staging,
-                "descriptors": self.daemon.descriptors()}
+        def measure():
+            own = self.daemon.client(bystander)
+            held = self.daemon.holdings()
+            staging = own["staging_bytes"]
+            footprint = {**held, "memory_bytes": held["memory_bytes"] - staging,
+                         "staging_bytes": held["staging_bytes"] - staging,
+                         "mappings": held["mappings"] - own["mappings"],
+                         "shared_bytes": self.daemon.shared_bytes() - staging,
+                         "descriptors": self.daemon.descriptors()}
+            return self.daemon.client(bystander)["staging_bytes"] == staging and footprint
+
+        return until(measure, "the bystander's staging to stand still")
 
 
 def settles_at(expected, measure):

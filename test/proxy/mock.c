@@ -173,7 +173,8 @@ file_with_seals(size_t size, int seals)
 {
 	int fd = memfd_create("mock", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 
-	CHECK(fd >= 0 && ftruncate(fd, size) == 0 && fcntl(fd, F_ADD_SEALS, seals) == 0);
+	CHECK(fd >= 0 && (size == 0 || fallocate(fd, 0, 0, size) == 0) &&
+	      fcntl(fd, F_ADD_SEALS, seals) == 0);
 	return fd;
 }
 

@@ -23,7 +23,7 @@ expect_over_memory(struct mock *mock, struct proxy_packet packet, int fd, const 
 {
 	uint64_t held = lender_info("memory_bytes");
 
-	mock_expect_refusal(mock, packet, fd, EDQUOT, "would exceed client_memory");
+	mock_expect_refusal(mock, packet, fd, EDQUOT, "client_memory has no room");
 	CHECK_MENTIONS(mock->reply.text, what);
 	CHECK_EQ(lender_info("memory_bytes"), held);
 }
@@ -50,6 +50,39 @@ PROXY_TEST(quotas, client_memory_covers_each_kind_of_object, SETUP("client_memor
 	WAIT(lender_info("clients") == 1);
 	CHECK_EQ(lender_info("memory_bytes"), 0);
 	mock_close(mock);
+}
+
+/* Holes are filled at the daemon's cost, and a worker waits while a client punches one. */
+PROXY_TEST(quotas, a_file_has_no_holes_and_is_within_client_memory, SETUP("client_memory=2M,"))
+{
+	struct mock *mock = mock_open();
+	int holed = file_of_size(MOCK_AREA);
+
+	CHECK_EQ(fallocate(holed, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, MOCK_AREA), 0);
+	mock_expect_refusal(mock, mock_export_packet(mock, 1), dup(holed), EINVAL, "holes");
+	mock_expect_refusal(mock, mock_area_packet(mock, mock->qp), holed, EINVAL, "holes");
+	mock_expect_refusal(mock, mock_export_packet(mock, 1), file_of_size(2 * MIB + 1), EDQUOT,
+			    "client_memory");
+	mock_make(mock, mock_export_packet(mock, 1), file_of_size(2 * MIB));
+	mock_close(mock);
+}
+
+PROXY_TEST(quotas, all_the_clients_of_a_user_have_half_of_max_mappings, SETUP("max_mappings=400,"))
+{
+	struct mock *mocks[2] = {mock_open(), mock_open()};
+	uint32_t export = 0;
+
+	for (uint64_t held = lender_info("mappings"); held < 200; held++)
+		export = mock_make(mocks[0], mock_export_packet(mocks[0], 1), file_of_size(1));
+	mock_expect_refusal(mocks[1], mock_export_packet(mocks[1], 1), file_of_size(1), EDQUOT,
+			    "max_mappings");
+	mock_expect_refusal(mocks[1], mock_qp_packet(mocks[1]), -1, EDQUOT, "max_mappings");
+	mock_expect_refusal(mocks[1], mock_packet(mocks[1], PROXY_OPEN, 0), -1, EDQUOT,
+			    "max_mappings");
+	mock_make(mocks[0], mock_packet(mocks[0], PROXY_DEREGISTER, export), -1);
+	mock_make(mocks[1], mock_export_packet(mocks[1], 1), file_of_size(1));
+	mock_close(mocks[0]);
+	mock_close(mocks[1]);
 }
 
 /* The caller deregisters it. */
