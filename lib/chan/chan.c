@@ -5,20 +5,28 @@
 #include "chan/chan.h"
 
 static void
-chan_take_signals(struct weir_chan *chan)
+chan_on_tx_done(struct weir_chan *chan)
 {
-	uint32_t signals = chan->rx.stage.signals;
 	const struct chan_tx_failure *failure = &chan->tx.failure;
 
-	chan->rx.stage.signals = 0;
-	chan->tx_drained |= (signals & CHAN_RX_DRAINED) != 0;
-	chan->tx_detached |= (signals & CHAN_RX_DETACHED) != 0;
-	if (!(signals & CHAN_RX_TX_DONE))
-		return;
 	if (failure->error != 0)
 		conn_fail(&chan->conn, failure->error, "%s", failure->reason);
 	else
 		conn_fail_on_status(&chan->conn, failure->status, "");
+}
+
+static void
+chan_take_signals(struct weir_chan *chan)
+{
+	uint32_t signals = chan->rx.stage.signals;
+
+	chan->rx.stage.signals = 0;
+	chan->tx_drained |= (signals & CHAN_RX_DRAINED) != 0;
+	chan->tx_detached |= (signals & CHAN_RX_DETACHED) != 0;
+	if (signals & CHAN_RX_TX_DONE)
+		chan_on_tx_done(chan);
+	if ((signals & CHAN_RX_DRAINED) && chan->tx.request_fault != WEIR_STATUS_OK)
+		conn_fail_on_status(&chan->conn, chan->tx.request_fault, "");
 }
 
 /* The TX thread hears of the channel a turn after this one, so with its context set. */

@@ -45,16 +45,23 @@ slots_complete(struct chan_tx *tx, uint16_t position)
 		chan_transfers_complete(tx, first, count);
 }
 
+static __rte_cold void
+sendq_fail(struct chan_tx *tx, enum weir_status status)
+{
+	if (status != WEIR_STATUS_FLUSHED && tx->phase < TX_DRAINED)
+		tx->request_fault = tx->request_fault ?: status;
+	tx->sendq_failed = true;
+	chan_tx_done(tx, (struct chan_tx_failure){.status = status});
+}
+
 void
 chan_tx_complete(struct weir_stage *stage, const struct weir_wc *wcs, uint16_t count)
 {
 	struct chan_tx *tx = container_of(stage, struct chan_tx, stage);
 
 	for (const struct weir_wc *wc = wcs; wc < wcs + count; wc++) {
-		if (unlikely(wc->status != WEIR_STATUS_OK)) {
-			tx->sendq_failed = true;
-			chan_tx_done(tx, (struct chan_tx_failure){.status = wc->status});
-		}
+		if (unlikely(wc->status != WEIR_STATUS_OK))
+			sendq_fail(tx, wc->status);
 		slots_complete(tx, (uint16_t)wc->id);
 	}
 	weir_count(tx->counters.tx_completions, count);

@@ -105,6 +105,8 @@ struct chan_tx {
 	struct weir_timer deadline;    /* For the linger, and then for the drain. */
 	struct weir_source own_source; /* For events on a poller other than the home. */
 	struct chan_tx_failure failure;
+	/* Why a request failed, which can be heard after the end. Read after CHAN_RX_DRAINED. */
+	enum weir_status request_fault;
 };
 
 static inline bool

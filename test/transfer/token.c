@@ -3,6 +3,7 @@
 /* A forged or revoked token ends its channel, and reaches nothing that is not exported. */
 
 #include "area.h"
+#include "chan/chan.h"
 #include "chan/spy.h"
 #include "poller/poller.h"
 
@@ -160,6 +161,33 @@ TRANSFER_TEST(token, forged_right)
 
 		expect_no_effect(&bystander, &scene, way,
 				 token_make(token_key(&token), addr_of(&scene), LENGTH), LENGTH);
+	}
+}
+
+static uint16_t
+poll_nothing(struct weir_cq *cq __rte_unused, struct weir_wc *wcs __rte_unused,
+	     uint16_t max __rte_unused)
+{
+	return 0;
+}
+
+/* Events and completions travel apart, so either may come first. */
+TRANSFER_TEST_ON_SIM(token, refusal_is_told_though_the_disconnect_overtakes_it)
+{
+	struct scene bystander = bystander_open("", LENGTH);
+
+	FOR_EACH_WAY(way) {
+		struct scene scene = victim_open(&bystander);
+		struct weir_cq *cq = probe_qp(scene.a)->conf.send_cq;
+		const struct weir_cq real = *cq;
+
+		settle();
+		cq->poll = poll_nothing;
+		misuse(&scene, way, token_make(token_key(&scene.token) ^ 1, addr_of(&scene), KIB),
+		       KIB);
+		WAIT(scene.a->chan->tx.phase == TX_STOPPED);
+		cq->poll = real.poll;
+		expect_rejected(&scene, way);
 	}
 }
 
