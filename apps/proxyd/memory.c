@@ -27,6 +27,7 @@ file_check(int fd, const struct proxy_memory_args *args)
 {
 	int seals = fcntl(fd, F_GET_SEALS);
 	struct stat status;
+	uint64_t extent;
 
 	if (seals < 0 || (seals & WEIR_FILE_SIZE_SEALS) != WEIR_FILE_SIZE_SEALS ||
 	    fstat(fd, &status) < 0)
@@ -34,10 +35,12 @@ file_check(int fd, const struct proxy_memory_args *args)
 	if (args->length == 0 || args->offset > (uint64_t)status.st_size ||
 	    args->length > status.st_size - args->offset)
 		return weir_fail(EPROTO, "a range that is empty, or not within its file");
-	/* A worker that touches the file waits while a hole is punched, which its size bounds. */
-	if ((uint64_t)status.st_size > server.conf.client_memory)
-		return weir_fail(EDQUOT, "client_memory is less than the whole region of %jd bytes",
-				 (intmax_t)status.st_size);
+	/* A worker waits while a hole is punched. The file's pages bound that, past its end too. */
+	extent = RTE_MAX(status.st_size, status.st_blocks * S_BLKSIZE);
+	if (extent > RTE_ALIGN_CEIL(server.conf.client_memory, (uint64_t)status.st_blksize))
+		return weir_fail(EDQUOT,
+				 "client_memory is less than the whole region of %" PRIu64 " bytes",
+				 extent);
 	/* Whoever fills a hole pays for its pages. */
 	if (status.st_blocks * S_BLKSIZE < status.st_size)
 		return weir_fail(EINVAL, "that memory has holes");

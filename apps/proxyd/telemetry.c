@@ -50,6 +50,9 @@ reply_options(struct rte_tel_data *reply)
 	weir_reply_number(reply, "staging", conf->staging);
 	weir_reply_text(reply, "staging_scope",
 			conf->staging_scope == WEIR_STAGING_PRIVATE ? "private" : "shared");
+	weir_reply_number(reply, "max_clients", conf->max_clients);
+	weir_reply_number(reply, "user_clients", conf->user_clients);
+	weir_reply_number(reply, "max_mappings", conf->max_mappings);
 	weir_reply_number(reply, "client_memory", conf->client_memory);
 	weir_reply_number(reply, "client_qps", conf->client_qps);
 }

@@ -103,7 +103,8 @@ def test_weir_conf_serves_the_daemon_and_its_clients(lab):
     config = ("--config", write(lab, content))
     info = Daemon(lab, *config, "--name", "site", "-o", "staging=2M").ask("info")
     assert info.items() >= {"name": "site", "device": "shm", "signal_rate": 7, "staging": 2 * MIB,
-                            "eager_completion": 1, "segment_size": 16384}.items()
+                            "eager_completion": 1, "segment_size": 16384,
+                            "max_mappings": 56000, "max_clients": 256}.items()
     passes(pair(lab, *config))
 
 

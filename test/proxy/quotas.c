@@ -2,6 +2,8 @@
 
 /* Each limit refuses with the name of its option, and takes nothing that a client had. */
 
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "chan/traffic.h"
@@ -64,6 +66,31 @@ PROXY_TEST(quotas, a_file_has_no_holes_and_is_within_client_memory, SETUP("clien
 	mock_expect_refusal(mock, mock_export_packet(mock, 1), file_of_size(2 * MIB + 1), EDQUOT,
 			    "client_memory");
 	mock_make(mock, mock_export_packet(mock, 1), file_of_size(2 * MIB));
+	mock_close(mock);
+}
+
+PROXY_TEST(quotas, a_file_counts_with_the_pages_past_its_end, SETUP("client_memory=2M,"))
+{
+	struct mock *mock = mock_open();
+	int fd = file_with_seals(KIB, 0);
+
+	CHECK_EQ(fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, 4 * MIB), 0);
+	CHECK_EQ(fcntl(fd, F_ADD_SEALS, WEIR_FILE_SIZE_SEALS), 0);
+	mock_expect_refusal(mock, mock_export_packet(mock, 1), fd, EDQUOT, "client_memory");
+	mock_close(mock);
+}
+
+/* The file has no pages, so it gets as far as the check for holes. */
+PROXY_TEST(quotas, a_file_may_be_rounded_up_to_a_hugepage, SETUP("client_memory=3M,"))
+{
+	struct mock *mock = mock_open();
+	int fd = memfd_create("mock", MFD_CLOEXEC | MFD_ALLOW_SEALING | MFD_HUGETLB);
+	struct stat status;
+
+	CHECK(fd >= 0 && fstat(fd, &status) == 0);
+	CHECK_EQ(ftruncate(fd, RTE_ALIGN_CEIL((off_t)(3 * MIB), status.st_blksize)), 0);
+	CHECK_EQ(fcntl(fd, F_ADD_SEALS, WEIR_FILE_SIZE_SEALS), 0);
+	mock_expect_refusal(mock, mock_export_packet(mock, 1), fd, EINVAL, "holes");
 	mock_close(mock);
 }
 
