@@ -3,6 +3,7 @@
 /* Addresses, and peers that speak to the socket by hand. */
 
 #include <fcntl.h>
+#include <libgen.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -249,10 +250,12 @@ Test(socket, a_users_file_of_that_name_is_left_alone)
 /* Anyone who can read the folder can lock it. */
 Test(socket, a_lock_on_the_folder_keeps_nobody_from_listening)
 {
+	struct sockaddr_un path;
 	int folder;
 
 	host_start("");
-	folder = open(getenv("WEIR_RUN_DIR"), O_RDONLY | O_DIRECTORY);
+	path = path_of("x");
+	folder = open(dirname(path.sun_path), O_RDONLY | O_DIRECTORY);
 	CHECK_EQ(flock(folder, LOCK_EX | LOCK_NB), 0);
 	CHECK(weir_listen(suspect.poller, "shm://x", NULL, NULL) != NULL);
 	close(folder);
