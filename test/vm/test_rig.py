@@ -170,9 +170,12 @@ def test_a_shell_on_a_terminal():
             assert b"weir-perf --listen" in screen
             os.write(ours, b"sh -c 'echo $((6 * 7))nd; exec sleep 1000'\n")
             shows(b"42nd")
+            screen.clear()
             os.write(ours, b"\x03")
-            shows(b"^C")
-            os.write(ours, b"exit 7\n")
+            # Not "^C": the kernel signals first, and the shell may turn echo off before it is due.
+            shows(b"guest:")
+            os.write(ours, b"echo status $?; exit 7\n")
+            shows(b"status %d" % (128 + signal.SIGINT))
             assert rig.wait(TIMEOUT) == 7
         finally:
             rig.kill()
