@@ -17,7 +17,7 @@ JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
 objects = $(patsubst %.c,$(OUT)/obj/%.o,$(wildcard $(1)))
 
-LIB_OBJS := $(call objects,lib/*/*.c drivers/*/*.c)
+LIB_OBJS := $(call objects,lib/*/*.c drivers/*/*.c drivers/*/*/*.c)
 APPS := blk cat perf proxyd testpmd
 EXAMPLES := echo replicate
 LIBS := $(OUT)/lib/libweir.so $(OUT)/lib/libweir.a
@@ -116,4 +116,4 @@ clean:
 	rm -rf $(BUILD)
 
 include test/test.mk test/vm/vm.mk config/lint.mk
--include $(wildcard $(OUT)/obj/*/*/*.d)
+-include $(wildcard $(OUT)/obj/*/*/*.d $(OUT)/obj/*/*/*/*.d)

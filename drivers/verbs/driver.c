@@ -1,74 +1,139 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The verbs driver's table and options. */
+/* The verbs driver's table and options, and its share in making CQs and QPs. */
 
-#include "verbs.h"
+#include <stdlib.h>
 
-#define OPTION(field, type) WEIR_OPTION(struct verbs_conf, field, DEVICE, type)
-#define SWITCH(field) OPTION(field, CHOICE), .choices = "off|on", .fallback = "on"
+#include "common/verbs/table.h"
+#include "generic.h"
 
 static const struct weir_option options[] = {
-	{OPTION(device, TEXT), .max = 32, .fallback = "",
-	 .help = "ADAPTER or ADAPTER:PORT to use. If empty, each address's route chooses."},
-	{OPTION(gid_index, COUNT_OR_EMPTY), .max = UINT8_MAX, .fallback = "",
-	 .help = "Index of the RoCE GID to connect from. If empty, that of the route's source."},
-	{OPTION(traffic_class, COUNT), .max = 255, .fallback = "0",
-	 .help = "The traffic class byte: four times the DSCP."},
-	{OPTION(ack_timeout, COUNT), .min = 1, .max = 31, .fallback = "14",
-	 .help = "A packet is sent again after 4.096 us times 2 to this power. Not on iWARP."},
-	{OPTION(retry_count, COUNT), .max = 7, .fallback = "6",
-	 .help = "Times that a packet is sent again; rxe takes 7 as for ever. Not on iWARP."},
-	{SWITCH(imm), .help = "Use immediates, if the device has them."},
-	{SWITCH(paging), .help = "Offer on-demand paging, if the device has it."},
-	{OPTION(open_read_sinks, CHOICE), .choices = "off|on", .fallback = "off",
+	VERBS_SHARED_OPTIONS,
+	{VERBS_OPTION(imm, CHOICE), VERBS_ON_OR_OFF,
+	 .help = "Use immediates, if the device has them."},
+	{VERBS_OPTION(open_read_sinks, CHOICE), .choices = "off|on", .fallback = "off",
 	 .help = "Let peers write to whole regions, as iWARP adapters may demand of a read's."},
-	{OPTION(max_inline, BYTES), .max = 1024, .fallback = "512",
-	 .help = "Longest inline send to ask the device for."},
-	{OPTION(max_sges, COUNT), .min = 1, .max = VERBS_SGES_MAX, .fallback = "16",
-	 .help = "Longest gather list to ask the device for."},
-	{OPTION(max_send_depth, COUNT), .min = 1, .max = 1 << 16, .fallback = "16384",
-	 .help = "Deepest send queue to ask the device for."},
-	{OPTION(max_recv_depth, COUNT), .min = 1, .max = 1 << 16, .fallback = "16384",
-	 .help = "Deepest receive queue to ask the device for."},
-	{OPTION(max_cq_depth, COUNT), .min = 1, .max = 1 << 22, .fallback = "4194304",
-	 .help = "Deepest completion queue to ask the device for."},
 };
 
-static bool
-verbs_next_event(struct weir_dev_event *event)
+static struct weir_driver verbs_driver;
+
+static struct ibv_cq *
+create_part(struct verbs_cq *cq, uint32_t depth)
 {
-	return hub_next_event(&verbs_hub, event);
+	return ibv_create_cq(verbs_dev_of(cq->cq.dev)->context, depth, NULL, NULL, 0);
+}
+
+static struct ibv_qp *
+create_on_device(const struct verbs_dev *dev __rte_unused, struct ibv_pd *pd,
+		 struct ibv_qp_init_attr *attr)
+{
+	return ibv_create_qp(pd, attr);
+}
+
+static struct verbs_queue **
+place_of(struct generic_cq *cq, uint32_t handle)
+{
+	return &cq->queues[handle % GENERIC_QUEUES_MAX];
 }
 
 static int
-verbs_event_fd(void)
+queue_list(struct verbs_queue *queue)
 {
-	return verbs_hub.epoll_fd;
+	struct generic_cq *cq = generic_cq_of(queue->cq);
+
+	for (uint32_t tries = 0; tries < GENERIC_QUEUES_MAX; tries++) {
+		if (__atomic_load_n(place_of(cq, ++cq->next_handle), __ATOMIC_RELAXED) != NULL)
+			continue;
+		queue->handle = cq->next_handle;
+		__atomic_store_n(place_of(cq, queue->handle), queue, __ATOMIC_RELEASE);
+		return 0;
+	}
+	return weir_fail(ENOMEM, "a completion queue serves at most %d queues", GENERIC_QUEUES_MAX);
 }
 
-struct weir_driver verbs_driver = {
+static void
+queue_forget(struct verbs_queue *queue)
+{
+	struct verbs_queue **place = place_of(generic_cq_of(queue->cq), queue->handle);
+
+	if (__atomic_load_n(place, __ATOMIC_RELAXED) == queue)
+		__atomic_store_n(place, NULL, __ATOMIC_RELAXED);
+}
+
+static struct weir_dev *
+generic_open(const void *conf, int socket_id __rte_unused)
+{
+	static const struct verbs_ops ops = {NULL, create_part, create_on_device, queue_forget};
+	struct verbs_dev *dev = calloc(1, sizeof(*dev));
+
+	if (dev == NULL)
+		return weir_fail_no_memory();
+	dev->dev.driver = &verbs_driver;
+	dev->ops = &ops;
+	dev->conf = *(const struct verbs_conf *)conf;
+	return verbs_open(dev);
+}
+
+static void
+generic_destroy_cq(struct weir_cq *base)
+{
+	struct generic_cq *cq = generic_cq_of(verbs_cq_of(base));
+
+	verbs_cq_finish(&cq->verbs);
+	free(cq);
+}
+
+static struct weir_cq *
+generic_create_cq(struct weir_dev *dev, uint32_t depth)
+{
+	struct generic_cq *cq = calloc(1, sizeof(*cq));
+
+	if (cq == NULL)
+		return weir_fail_no_memory();
+	cq->verbs.cq.poll = generic_poll;
+	if (verbs_cq_start(&cq->verbs, dev, depth) == 0)
+		return &cq->verbs.cq;
+	generic_destroy_cq(&cq->verbs.cq);
+	return NULL;
+}
+
+static int
+qp_start(struct verbs_qp *qp)
+{
+	struct weir_dev *dev = qp->qp.dev;
+
+	qp->qp.post_send = generic_post_send;
+	qp->qp.post_recv = generic_post_recv;
+	if (queue_list(&qp->sq) < 0 || queue_list(&qp->rq) < 0)
+		return -rte_errno;
+	if ((dev->caps.flags & WEIR_CAP_IMM) || qp->qp.conf.max_inline >= sizeof(rte_be32_t))
+		return 0;
+	qp->words = verbs_reg_mr(dev, NULL, (qp->sq.mask + 1) * sizeof(rte_be32_t), 0);
+	return qp->words == NULL ? -rte_errno : 0;
+}
+
+static struct weir_qp *
+generic_create_qp(struct weir_dev *dev, const struct weir_qp_conf *conf)
+{
+	struct verbs_qp *qp = verbs_qp_create(dev, conf, verbs_dev_of(dev)->pd, sizeof(*qp));
+
+	if (qp == NULL)
+		return NULL;
+	if (qp_start(qp) == 0)
+		return &qp->qp;
+	verbs_destroy_qp(&qp->qp);
+	return NULL;
+}
+
+static struct weir_driver verbs_driver = {
 	.name = "verbs",
 	.role = WEIR_ROLE_PREFERRED,
-	.if_silent = "check that it has an RDMA device at that address, of the same RoCE version",
 	.options = {options, RTE_DIM(options), sizeof(struct verbs_conf)},
-	.check_address = weir_inet_check,
-	.route = verbs_route,
-	.open = verbs_open,
-	.close = verbs_close,
-	.reg_mr = verbs_reg_mr,
-	.dereg_mr = verbs_dereg_mr,
-	.create_cq = verbs_create_cq,
-	.destroy_cq = verbs_destroy_cq,
-	.create_qp = verbs_create_qp,
-	.destroy_qp = verbs_destroy_qp,
-	.listen = verbs_listen,
-	.unlisten = verbs_unlisten,
-	.connect = verbs_connect,
-	.accept = verbs_accept,
-	.reject = verbs_reject,
-	.disconnect = verbs_disconnect,
-	.next_event = verbs_next_event,
-	.event_fd = verbs_event_fd,
+	.open = generic_open,
+	.create_cq = generic_create_cq,
+	.destroy_cq = generic_destroy_cq,
+	.create_qp = generic_create_qp,
+	VERBS_SHARED_OPERATIONS,
 };
 
 WEIR_DRIVER_REGISTER(verbs_driver)

@@ -5,9 +5,7 @@
  * providers differ in what they refuse and in how deep their queues really are.
  */
 
-#include <stdlib.h>
-
-#include "verbs.h"
+#include "generic.h"
 
 #define CHAIN_MAX 64
 #define CHAIN_SGES 256
@@ -26,23 +24,12 @@ queue_add(struct verbs_queue *queue, struct verbs_slot slot)
 	return (uint64_t)queue->handle << 32 | queue->posted++;
 }
 
-/* The requests count as taken. The control side fails the QP, and they flush. */
-static __rte_cold void
-qp_note_refusal(struct verbs_qp *qp, int error)
-{
-	int none = 0;
-
-	if (__atomic_compare_exchange_n(&qp->post_error, &none, abs(error), false, __ATOMIC_RELAXED,
-					__ATOMIC_RELAXED))
-		hub_raise_alarm(&verbs_hub);
-}
-
-/* Nothing may follow a request that the device did not take. */
+/* A request that the device refuses counts as taken, and flushes. Nothing may follow it. */
 static inline bool
 queue_is_fed(const struct verbs_queue *queue)
 {
 	return likely(!queue->abandoned &&
-		      __atomic_load_n(&queue->qp->post_error, __ATOMIC_RELAXED) == 0);
+		      __atomic_load_n(&queue->qp->fault, __ATOMIC_RELAXED) == 0);
 }
 
 static inline void
@@ -55,7 +42,7 @@ chain_post(struct verbs_qp *qp, struct chain *chain)
 		chain->wrs[chain->nb_wrs - 1].next = NULL;
 		error = ibv_post_send(qp->ibv, chain->wrs, &refused);
 		if (unlikely(error != 0))
-			qp_note_refusal(qp, error);
+			verbs_qp_note_fault(qp, error);
 	}
 	chain->nb_wrs = 0;
 	chain->nb_sges = 0;
@@ -122,35 +109,17 @@ chain_add_pair(struct verbs_qp *qp, struct chain *chain, const struct weir_send_
 	};
 
 	write.flags &= WEIR_WR_INLINE;
-	chain_add(qp, chain, &write, (struct verbs_slot){0, length, 0, VERBS_SLOT_LEADS});
+	chain_add(qp, chain, &write,
+		  (struct verbs_slot){.length = length, .flags = VERBS_SLOT_LEADS});
 	if (qp->words != NULL) {
 		rte_be32_t *word = (rte_be32_t *)qp->words->addr + (qp->sq.posted & qp->sq.mask);
 
 		*word = wr->imm;
 		sge = (struct weir_sge){word, sizeof(*word), qp->words->lkey};
 	}
-	chain_add(
-		qp, chain, &send,
-		(struct verbs_slot){wr->id, sge.length, WEIR_OP_WRITE, wr->flags & WEIR_WR_SIGNAL});
-}
-
-/* Returns the request's length, or -1 if the QP cannot take it. */
-static inline int64_t
-wr_length(const struct verbs_qp *qp, const struct weir_send_wr *wr, bool lacks_imm)
-{
-	const struct weir_qp_conf *conf = &qp->qp.conf;
-	int64_t length = 0;
-
-	if (unlikely(wr->nb_sges > conf->max_sges || wr->opcode > WEIR_OP_READ ||
-		     (lacks_imm && (wr->opcode != WEIR_OP_WRITE || conf->send_depth < 2))))
-		return -1;
-	if (wr->opcode == WEIR_OP_READ &&
-	    ((wr->flags & (WEIR_WR_INLINE | WEIR_WR_IMM)) ||
-	     wr->nb_sges > verbs_dev_of(qp->qp.dev)->max_read_sges || qp->param.read_depth == 0))
-		return -1;
-	for (uint16_t i = 0; i < wr->nb_sges; i++)
-		length += wr->sges[i].length;
-	return length > (wr->flags & WEIR_WR_INLINE ? conf->max_inline : INT32_MAX) ? -1 : length;
+	chain_add(qp, chain, &send,
+		  (struct verbs_slot){wr->id, sge.length, WEIR_OP_WRITE, wr->flags & WEIR_WR_SIGNAL,
+				      0});
 }
 
 /* Returns 0, or why the request cannot be taken. */
@@ -158,9 +127,10 @@ static inline int
 chain_take(struct verbs_qp *qp, struct chain *chain, const struct weir_send_wr *wr)
 {
 	bool lacks_imm = (wr->flags & WEIR_WR_IMM) && !(qp->qp.dev->caps.flags & WEIR_CAP_IMM);
-	int64_t length = wr_length(qp, wr, lacks_imm);
+	int64_t length = verbs_request_length(qp, wr);
 
-	if (unlikely(length < 0))
+	if (unlikely(length < 0 ||
+		     (lacks_imm && (wr->opcode != WEIR_OP_WRITE || qp->qp.conf.send_depth < 2))))
 		return EINVAL;
 	if (unlikely(qp->sq.posted - qp->sq.completed + lacks_imm >= qp->qp.conf.send_depth))
 		return EAGAIN;
@@ -172,12 +142,12 @@ chain_take(struct verbs_qp *qp, struct chain *chain, const struct weir_send_wr *
 	else
 		chain_add(qp, chain, wr,
 			  (struct verbs_slot){wr->id, length, wr->opcode,
-					      wr->flags & WEIR_WR_SIGNAL});
+					      wr->flags & WEIR_WR_SIGNAL, 0});
 	return 0;
 }
 
 uint16_t
-verbs_post_send(struct weir_qp *base, const struct weir_send_wr *wrs, uint16_t count)
+generic_post_send(struct weir_qp *base, const struct weir_send_wr *wrs, uint16_t count)
 {
 	struct verbs_qp *qp = verbs_qp_of(base);
 	int error = __atomic_load_n(&qp->may_send, __ATOMIC_ACQUIRE) ? 0 : EINVAL;
@@ -210,7 +180,7 @@ recvs_post(struct verbs_qp *qp, const struct weir_recv_wr *wrs, uint16_t count)
 		sges[i] = (struct ibv_sge){(uintptr_t)sge->addr, sge->length, sge->lkey};
 		theirs[i] = (struct ibv_recv_wr){
 			.wr_id = queue_add(&qp->rq, (struct verbs_slot){wrs[i].id, 0, WEIR_OP_RECV,
-									WEIR_WR_SIGNAL}),
+									WEIR_WR_SIGNAL, 0}),
 			.next = i + 1 < count ? &theirs[i + 1] : NULL,
 			.sg_list = &sges[i],
 			.num_sge = sge->length > 0, /* Some adapters take 0 to mean 2 GiB. */
@@ -218,11 +188,11 @@ recvs_post(struct verbs_qp *qp, const struct weir_recv_wr *wrs, uint16_t count)
 	}
 	error = queue_is_fed(&qp->rq) ? ibv_post_recv(qp->ibv, theirs, &refused) : 0;
 	if (unlikely(error != 0))
-		qp_note_refusal(qp, error);
+		verbs_qp_note_fault(qp, error);
 }
 
 uint16_t
-verbs_post_recv(struct weir_qp *base, const struct weir_recv_wr *wrs, uint16_t count)
+generic_post_recv(struct weir_qp *base, const struct weir_recv_wr *wrs, uint16_t count)
 {
 	struct verbs_qp *qp = verbs_qp_of(base);
 	uint32_t room = base->conf.recv_depth - (qp->rq.posted - qp->rq.completed);

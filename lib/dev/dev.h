@@ -7,8 +7,8 @@
  * The driver interface: reliable-connected verbs, in bursts. Drivers know
  * nothing of credits, and nothing above this directory knows a driver.
  *
- * Control operations are made by one thread at a time, across all devices of a
- * driver, and may block. Data operations take no lock and never block. A CQ is
+ * Control operations are made by one thread at a time, across all devices of all
+ * drivers, and may block. Data operations take no lock and never block. A CQ is
  * polled by one thread, which also posts to the queues that complete on it. The
  * two kinds run concurrently, but nobody posts to a QP that is being destroyed.
  *
@@ -323,7 +323,10 @@ struct weir_driver {
 	 */
 	void (*disconnect)(struct weir_qp *qp);
 
-	/* Never blocks. No event is given for an object that has been destroyed. */
+	/*
+	 * Never blocks. No event is given for an object that has been destroyed. Drivers may
+	 * share this function and the next, and then each gives the others' events too.
+	 */
 	bool (*next_event)(struct weir_dev_event *event);
 
 	/*

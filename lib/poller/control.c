@@ -161,7 +161,7 @@ watch_of(const struct weir_driver *driver)
 {
 	struct watch *watch = control.watches;
 
-	while (watch->driver != NULL && watch->driver != driver)
+	while (watch->driver != NULL && watch->driver->next_event != driver->next_event)
 		watch++;
 	RTE_VERIFY(watch < &control.watches[DRIVERS_MAX - 1]);
 	watch->driver = driver;

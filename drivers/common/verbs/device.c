@@ -72,9 +72,12 @@ port_choose(struct ibv_context *context, uint8_t wanted)
 static int
 adapter_open(struct verbs_dev *dev, struct ibv_device *adapter, uint8_t wanted_port)
 {
-	struct ibv_context *context = ibv_open_device(adapter);
+	struct ibv_context *context;
 	int port;
 
+	if (dev->ops->check_adapter != NULL && dev->ops->check_adapter(adapter) < 0)
+		return -rte_errno;
+	context = ibv_open_device(adapter);
 	if (context == NULL)
 		return weir_fail(EACCES,
 				 "cannot open RDMA device %s (%s); give this user access to "
@@ -92,7 +95,7 @@ adapter_open(struct verbs_dev *dev, struct ibv_device *adapter, uint8_t wanted_p
 	return 0;
 }
 
-/* With no name, the first adapter that has a port up. */
+/* With no name, the first adapter that suits and has a port up. */
 static int
 device_find(struct verbs_dev *dev)
 {
@@ -198,14 +201,8 @@ device_free(struct verbs_dev *dev)
 }
 
 struct weir_dev *
-verbs_open(const void *conf, int socket_id __rte_unused)
+verbs_open(struct verbs_dev *dev)
 {
-	struct verbs_dev *dev = calloc(1, sizeof(*dev));
-
-	if (dev == NULL)
-		return weir_fail_no_memory();
-	dev->dev.driver = &verbs_driver;
-	dev->conf = *(const struct verbs_conf *)conf;
 	dev->logged_gid = -1;
 	if (device_find(dev) == 0 && verbs_cm_open() == 0) {
 		if (device_start(dev) == 0)

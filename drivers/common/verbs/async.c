@@ -4,34 +4,13 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
 
 #include "verbs.h"
 
 static LIST_HEAD(, verbs_dev) devices;
-
-/* A connection that iWARP has ended by itself refuses posts before rdma_cm says why. */
-static void
-end_qps_that_refused_a_post(void)
-{
-	struct verbs_dev *dev;
-	struct verbs_qp *qp;
-
-	LIST_FOREACH(dev, &devices, link) {
-		LIST_FOREACH(qp, &dev->qps, link) {
-			int error = __atomic_load_n(&qp->post_error, __ATOMIC_RELAXED);
-
-			if (error == ENOTCONN || error == ECONNRESET)
-				verbs_qp_end(qp, WEIR_STATUS_OK, "%s", "");
-			else if (error != 0)
-				verbs_qp_end(qp, WEIR_STATUS_FATAL, "%s refused a request (%s)",
-					     dev->dev.name, strerror(error));
-		}
-	}
-}
-
-struct hub verbs_hub = HUB_INITIALIZER(verbs_hub, end_qps_that_refused_a_post);
 
 /* Its owner lets go of it, and opens another if it wants one. */
 static void
@@ -49,6 +28,66 @@ device_lose(struct verbs_dev *dev, const char *how)
 	hub_event_queue(&verbs_hub, &dev->removal);
 	LIST_FOREACH(qp, &dev->qps, link)
 		verbs_qp_halt(qp);
+}
+
+/* A connection that iWARP has ended by itself refuses posts before rdma_cm says why. */
+static void
+qp_take_fault(struct verbs_qp *qp)
+{
+	int error = __atomic_load_n(&qp->fault, __ATOMIC_RELAXED);
+
+	if (error == ENOTCONN || error == ECONNRESET)
+		verbs_qp_end(qp, WEIR_STATUS_OK, "%s", "");
+	else if (error == EMSGSIZE)
+		verbs_qp_end(qp, WEIR_STATUS_LENGTH, "%s", "");
+	else if (error != 0)
+		verbs_qp_end(qp, WEIR_STATUS_FATAL, "%s refused a request (%s)", qp->qp.dev->name,
+			     strerror(error));
+}
+
+static void
+take_faults_of_the_data_path(void)
+{
+	struct verbs_dev *dev;
+	struct verbs_qp *qp;
+
+	LIST_FOREACH(dev, &devices, link) {
+		if (__atomic_load_n(&dev->talks_nonsense, __ATOMIC_RELAXED))
+			device_lose(dev, "wrote a completion that makes no sense");
+		LIST_FOREACH(qp, &dev->qps, link)
+			qp_take_fault(qp);
+	}
+}
+
+struct hub verbs_hub = HUB_INITIALIZER(verbs_hub, take_faults_of_the_data_path);
+
+bool
+verbs_next_event(struct weir_dev_event *event)
+{
+	return hub_next_event(&verbs_hub, event);
+}
+
+int
+verbs_event_fd(void)
+{
+	return verbs_hub.epoll_fd;
+}
+
+void
+verbs_qp_note_fault(struct verbs_qp *qp, int error)
+{
+	int none = 0;
+
+	if (__atomic_compare_exchange_n(&qp->fault, &none, abs(error), false, __ATOMIC_RELAXED,
+					__ATOMIC_RELAXED))
+		hub_raise_alarm(&verbs_hub);
+}
+
+void
+verbs_dev_note_nonsense(struct verbs_dev *dev)
+{
+	if (!__atomic_exchange_n(&dev->talks_nonsense, true, __ATOMIC_RELAXED))
+		hub_raise_alarm(&verbs_hub);
 }
 
 void

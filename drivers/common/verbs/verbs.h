@@ -4,9 +4,11 @@
 #define WEIR_VERBS_H
 
 /*
- * The verbs driver. A device is one port of an adapter, with a context and a
- * protection domain of its own. QPs are ours and not rdma_cm's, so that one can take
- * receives before it connects, and outlive an attempt that found nobody.
+ * All that the verbs and mlx5 drivers share: they differ only in how they post and poll.
+ *
+ * A device is one port of an adapter, with a context and a protection domain of its own.
+ * QPs are ours and not rdma_cm's, so that one can take receives before it connects, and
+ * outlive an attempt that found nobody.
  *
  * Each of a QP's two queues belongs to the thread of its CQ. Control operations
  * reach those threads by mail, and a QP's memory is freed after both let go.
@@ -22,7 +24,6 @@
 
 #define VERBS_SGES_MAX 16
 #define VERBS_CQ_PARTS_MAX 32
-#define VERBS_QUEUES_MAX (1 << 17) /* On one CQ. */
 
 struct verbs_conf {
 	char device[WEIR_TEXT_SIZE];
@@ -40,8 +41,26 @@ struct verbs_conf {
 	uint64_t max_cq_depth;
 };
 
+struct verbs_dev;
+struct verbs_cq;
+struct verbs_queue;
+
+/* A driver's own part in the shared control operations. */
+struct verbs_ops {
+	/* NULL, or fails for an adapter that the driver cannot use. */
+	int (*check_adapter)(struct ibv_device *adapter);
+	/* As ibv_create_cq(), for the CQ's next part. */
+	struct ibv_cq *(*create_part)(struct verbs_cq *cq, uint32_t depth);
+	/* As ibv_create_qp(). The QP may be only a trial. */
+	struct ibv_qp *(*create_qp)(const struct verbs_dev *dev, struct ibv_pd *pd,
+				    struct ibv_qp_init_attr *attr);
+	/* On the CQ's thread, once the device has destroyed the queue, or failed to make it. */
+	void (*forget)(struct verbs_queue *queue);
+};
+
 struct verbs_dev {
 	struct weir_dev dev;
+	const struct verbs_ops *ops;
 	struct verbs_conf conf;
 	struct ibv_context *context;
 	struct ibv_pd *pd;
@@ -50,6 +69,7 @@ struct verbs_dev {
 	bool is_iwarp;
 	bool connect_blocks;
 	bool removed;
+	bool talks_nonsense; /* Set by any of its CQs' threads. */
 	uint8_t max_read_depth;
 	uint16_t max_read_sges;
 	uint32_t max_part_depth;
@@ -72,10 +92,8 @@ struct verbs_cq {
 	struct weir_cq cq;
 	uint32_t nb_parts; /* Raised by control operations. */
 	uint32_t next_part;
-	struct verbs_queue **queues; /* By handle. Written by control operations. */
 	struct weir_mailbox mailbox;
 	TAILQ_HEAD(, verbs_queue) halted;
-	uint32_t next_handle;
 	uint32_t part_depth;
 	struct verbs_cq_part parts[VERBS_CQ_PARTS_MAX];
 };
@@ -88,13 +106,14 @@ struct verbs_slot {
 	uint32_t length;
 	uint8_t opcode;
 	uint8_t flags;
+	uint16_t block; /* mlx5: the count of send blocks before it. */
 };
 
-/* The device knows a request by its queue's handle and the count "posted" before it. */
+/* A request's position is the count "posted" before it. */
 struct verbs_queue {
 	struct verbs_slot *slots;
 	uint32_t mask;
-	uint32_t handle;
+	uint32_t handle; /* What the device's completions call the queue. */
 	uint32_t posted;
 	uint32_t completed;
 	uint8_t carried;   /* The status of a pair's failed WRITE. */
@@ -124,8 +143,9 @@ struct verbs_qp {
 	struct ibv_qp *ibv;
 	struct weir_mr *words; /* One for each send slot, where pairs cannot go inline. */
 	bool may_send;
-	uint32_t mtu;	/* In bytes, once connected; 0 where the transport segments by itself. */
-	int post_error; /* Why the device refused a valid request. Set by either queue. */
+	bool was_up;  /* Settled before "may_send" is set. */
+	uint32_t mtu; /* In bytes, once connected; 0 where the transport segments by itself. */
+	int fault;    /* See verbs_qp_note_fault(). */
 	struct verbs_queue sq;
 	struct verbs_queue rq;
 
@@ -144,7 +164,6 @@ struct verbs_qp {
 	struct hub_event ending;
 };
 
-extern struct weir_driver verbs_driver;
 extern struct hub verbs_hub;
 
 static inline struct verbs_dev *
@@ -165,9 +184,28 @@ verbs_qp_of(struct weir_qp *qp)
 	return container_of(qp, struct verbs_qp, qp);
 }
 
+/* Returns the request's length, or -1 if the QP cannot take it. */
+static inline int64_t
+verbs_request_length(const struct verbs_qp *qp, const struct weir_send_wr *wr)
+{
+	const struct weir_qp_conf *conf = &qp->qp.conf;
+	int64_t length = 0;
+
+	if (unlikely(wr->nb_sges > conf->max_sges || wr->opcode > WEIR_OP_READ))
+		return -1;
+	if (wr->opcode == WEIR_OP_READ &&
+	    ((wr->flags & (WEIR_WR_INLINE | WEIR_WR_IMM)) ||
+	     wr->nb_sges > verbs_dev_of(qp->qp.dev)->max_read_sges || qp->param.read_depth == 0))
+		return -1;
+	for (uint16_t i = 0; i < wr->nb_sges; i++)
+		length += wr->sges[i].length;
+	return length > (wr->flags & WEIR_WR_INLINE ? conf->max_inline : INT32_MAX) ? -1 : length;
+}
+
 /* device.c */
 
-struct weir_dev *verbs_open(const void *conf, int socket_id);
+/* "dev" is from calloc(), with its driver, "ops" and "conf" set. Failing or closing frees it. */
+struct weir_dev *verbs_open(struct verbs_dev *dev);
 void verbs_close(struct weir_dev *dev);
 
 /* Fails, with the remedy, on a machine that has no RDMA device. */
@@ -177,6 +215,18 @@ int verbs_check_present(void);
 void verbs_name_port(char name[WEIR_DEV_NAME_SIZE], struct ibv_context *context, uint8_t port);
 
 /* async.c */
+
+bool verbs_next_event(struct weir_dev_event *event);
+int verbs_event_fd(void);
+
+/*
+ * From either queue's thread: has the control side fail the QP. "error" is why the device refused
+ * a valid request, or EMSGSIZE for a message that it accepted but that did not fit its receive.
+ */
+void verbs_qp_note_fault(struct verbs_qp *qp, int error);
+
+/* From a CQ's thread: has the control side give the device up. */
+void verbs_dev_note_nonsense(struct verbs_dev *dev);
 
 int verbs_async_open(struct verbs_dev *dev);
 void verbs_async_close(struct verbs_dev *dev);
@@ -211,8 +261,9 @@ const char *verbs_memory_remedy(int error);
 
 /* cq.c */
 
-struct weir_cq *verbs_create_cq(struct weir_dev *dev, uint32_t depth);
-void verbs_destroy_cq(struct weir_cq *cq);
+/* "cq" is zeroes but for its "poll". It must be finished even if this fails. */
+int verbs_cq_start(struct verbs_cq *cq, struct weir_dev *dev, uint32_t depth);
+void verbs_cq_finish(struct verbs_cq *cq);
 
 /* Finds the queue a place on a CQ, and may lower "*depth". It then holds a reference to its QP. */
 int verbs_queue_attach(struct verbs_queue *queue, struct verbs_qp *qp, struct weir_cq *cq,
@@ -220,16 +271,23 @@ int verbs_queue_attach(struct verbs_queue *queue, struct verbs_qp *qp, struct we
 void verbs_queue_halt(struct verbs_queue *queue);
 void verbs_queue_detach(struct verbs_queue *queue);
 
-/* poll.c */
+/* flush.c: all on the queue's thread. */
 
-uint16_t verbs_poll(struct weir_cq *cq, struct weir_wc *wcs, uint16_t max);
-
-/* On the queue's thread, once the QP is known to be in the error state. */
+/* Once the QP is known to be in the error state. */
 void verbs_queue_note_halted(struct verbs_queue *queue);
+
+/* Takes a failed completion. Returns how many it wrote: none for the first half of a pair. */
+uint16_t verbs_queue_fail(struct verbs_queue *queue, uint32_t position, enum ibv_wc_status status,
+			  struct weir_wc *wc);
+
+/* Flushes what the device has left undone. All parts must have been found empty after "now". */
+uint16_t verbs_cq_flush(struct verbs_cq *cq, uint64_t now, struct weir_wc *wcs, uint16_t max);
 
 /* qp.c */
 
-struct weir_qp *verbs_create_qp(struct weir_dev *dev, const struct weir_qp_conf *conf);
+/* At the start of "size" bytes that are otherwise zeroes. The caller supplies its posts. */
+struct verbs_qp *verbs_qp_create(struct weir_dev *dev, const struct weir_qp_conf *conf,
+				 struct ibv_pd *pd, size_t size);
 void verbs_destroy_qp(struct weir_qp *qp);
 
 /* Ends a QP that was destroyed while it awaited an answer. Blocks if that has not come. */
@@ -240,11 +298,6 @@ int verbs_probe_inline(struct verbs_dev *dev);
 
 /* Puts the QP in the error state and VERBS_DOWN, so that both queues flush. */
 void verbs_qp_halt(struct verbs_qp *qp);
-
-/* post.c */
-
-uint16_t verbs_post_send(struct weir_qp *qp, const struct weir_send_wr *wrs, uint16_t count);
-uint16_t verbs_post_recv(struct weir_qp *qp, const struct weir_recv_wr *wrs, uint16_t count);
 
 /* connect.c */
 

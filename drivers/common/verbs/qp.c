@@ -7,16 +7,24 @@
 
 #include "verbs.h"
 
+/* All of a QP but its sizes. */
+struct qp_site {
+	const struct verbs_dev *dev;
+	struct ibv_pd *pd;
+	struct ibv_qp_init_attr attr;
+};
+
 /* Lowers "cap" to what was granted, which can be less than was asked for, in silence. */
 static struct ibv_qp *
-qp_try(const struct verbs_dev *dev, struct ibv_qp_init_attr attr, struct ibv_qp_cap *cap)
+qp_try(const struct qp_site *site, struct ibv_qp_cap *cap)
 {
+	struct ibv_qp_init_attr attr = site->attr;
 	struct ibv_qp *qp;
 
 	attr.qp_type = IBV_QPT_RC;
 	attr.cap = *cap;
 	errno = EINVAL; /* Not every provider sets it. */
-	qp = ibv_create_qp(dev->pd, &attr);
+	qp = site->dev->ops->create_qp(site->dev, site->pd, &attr);
 	if (qp == NULL)
 		return NULL;
 	cap->max_send_wr = RTE_MIN(cap->max_send_wr, attr.cap.max_send_wr);
@@ -27,10 +35,9 @@ qp_try(const struct verbs_dev *dev, struct ibv_qp_init_attr attr, struct ibv_qp_
 }
 
 static bool
-qp_is_possible(const struct verbs_dev *dev, const struct ibv_qp_init_attr *attr,
-	       struct ibv_qp_cap cap)
+qp_is_possible(const struct qp_site *site, struct ibv_qp_cap cap)
 {
-	struct ibv_qp *qp = qp_try(dev, *attr, &cap);
+	struct ibv_qp *qp = qp_try(site, &cap);
 
 	if (qp != NULL)
 		ibv_destroy_qp(qp);
@@ -39,13 +46,13 @@ qp_is_possible(const struct verbs_dev *dev, const struct ibv_qp_init_attr *attr,
 
 /* Raises one field of a possible "cap" as near to "wanted" as is possible. */
 static void
-cap_raise(const struct verbs_dev *dev, const struct ibv_qp_init_attr *attr,
-	  const struct ibv_qp_cap *cap, uint32_t *field, uint32_t wanted)
+cap_raise(const struct qp_site *site, const struct ibv_qp_cap *cap, uint32_t *field,
+	  uint32_t wanted)
 {
 	uint32_t possible = *field;
 
 	for (*field = wanted; possible < wanted; *field = wanted - (wanted - possible) / 2) {
-		if (qp_is_possible(dev, attr, *cap))
+		if (qp_is_possible(site, *cap))
 			possible = *field;
 		else
 			wanted = *field - 1;
@@ -55,23 +62,22 @@ cap_raise(const struct verbs_dev *dev, const struct ibv_qp_init_attr *attr,
 
 /* A failure does not say which field is to blame, so each is raised from its least in turn. */
 static struct ibv_qp *
-qp_create_largest(const struct verbs_dev *dev, const struct ibv_qp_init_attr *attr,
-		  struct ibv_qp_cap *cap)
+qp_create_largest(const struct qp_site *site, struct ibv_qp_cap *cap)
 {
 	const struct ibv_qp_cap least = {1, 1, 1, 1, 0};
 	const struct ibv_qp_cap wanted = *cap;
-	struct ibv_qp *qp = qp_try(dev, *attr, cap);
+	struct ibv_qp *qp = qp_try(site, cap);
 
-	if (qp == NULL && qp_is_possible(dev, attr, least)) {
+	if (qp == NULL && qp_is_possible(site, least)) {
 		*cap = least;
-		cap_raise(dev, attr, cap, &cap->max_recv_wr, wanted.max_recv_wr);
-		cap_raise(dev, attr, cap, &cap->max_send_wr, wanted.max_send_wr);
-		cap_raise(dev, attr, cap, &cap->max_send_sge, wanted.max_send_sge);
-		cap_raise(dev, attr, cap, &cap->max_inline_data, wanted.max_inline_data);
-		qp = qp_try(dev, *attr, cap);
+		cap_raise(site, cap, &cap->max_recv_wr, wanted.max_recv_wr);
+		cap_raise(site, cap, &cap->max_send_wr, wanted.max_send_wr);
+		cap_raise(site, cap, &cap->max_send_sge, wanted.max_send_sge);
+		cap_raise(site, cap, &cap->max_inline_data, wanted.max_inline_data);
+		qp = qp_try(site, cap);
 	}
 	if (qp == NULL)
-		weir_fail(errno, "cannot create a queue pair on %s: %s%s", dev->dev.name,
+		weir_fail(errno, "cannot create a queue pair on %s: %s%s", site->dev->dev.name,
 			  strerror(errno), verbs_memory_remedy(errno));
 	return qp;
 }
@@ -80,14 +86,14 @@ int
 verbs_probe_inline(struct verbs_dev *dev)
 {
 	struct ibv_cq *cq = ibv_create_cq(dev->context, 2, NULL, NULL, 0);
-	const struct ibv_qp_init_attr attr = {.send_cq = cq, .recv_cq = cq};
+	const struct qp_site site = {dev, dev->pd, {.send_cq = cq, .recv_cq = cq}};
 	struct ibv_qp_cap cap = {1, 1, 1, 1, dev->dev.caps.max_inline};
 	struct ibv_qp *qp;
 
 	if (cq == NULL)
 		return weir_fail(errno, "cannot create a completion queue on %s: %s%s",
 				 dev->dev.name, strerror(errno), verbs_memory_remedy(errno));
-	qp = qp_create_largest(dev, &attr, &cap);
+	qp = qp_create_largest(&site, &cap);
 	if (qp != NULL)
 		ibv_destroy_qp(qp);
 	ibv_destroy_cq(cq);
@@ -96,14 +102,16 @@ verbs_probe_inline(struct verbs_dev *dev)
 }
 
 static int
-qp_create_on_device(struct verbs_qp *qp)
+qp_create_on_device(struct verbs_qp *qp, struct ibv_pd *pd)
 {
 	const struct verbs_dev *dev = verbs_dev_of(qp->qp.dev);
 	struct weir_qp_conf *conf = &qp->qp.conf;
-	const struct ibv_qp_init_attr attr = {
-		.qp_context = qp,
-		.send_cq = qp->sq.part->ibv,
-		.recv_cq = qp->rq.part->ibv,
+	const struct qp_site site = {
+		.dev = dev,
+		.pd = pd,
+		.attr = {.qp_context = qp,
+			 .send_cq = qp->sq.part->ibv,
+			 .recv_cq = qp->rq.part->ibv},
 	};
 	struct ibv_qp_cap cap = {conf->send_depth, conf->recv_depth, conf->max_sges, 1,
 				 conf->max_inline};
@@ -113,7 +121,7 @@ qp_create_on_device(struct verbs_qp *qp)
 		   (dev->is_iwarp ? 0 : IBV_QP_PKEY_INDEX | IBV_QP_PORT);
 	int error;
 
-	qp->ibv = qp_create_largest(dev, &attr, &cap);
+	qp->ibv = qp_create_largest(&site, &cap);
 	if (qp->ibv == NULL)
 		return -rte_errno;
 	conf->send_depth = cap.max_send_wr;
@@ -127,22 +135,6 @@ qp_create_on_device(struct verbs_qp *qp)
 	return 0;
 }
 
-static int
-qp_start(struct verbs_qp *qp)
-{
-	struct weir_qp_conf *conf = &qp->qp.conf;
-	struct weir_dev *dev = qp->qp.dev;
-
-	if (verbs_queue_attach(&qp->sq, qp, conf->send_cq, &conf->send_depth) < 0 ||
-	    verbs_queue_attach(&qp->rq, qp, conf->recv_cq, &conf->recv_depth) < 0 ||
-	    qp_create_on_device(qp) < 0)
-		return -rte_errno;
-	if ((dev->caps.flags & WEIR_CAP_IMM) || conf->max_inline >= sizeof(rte_be32_t))
-		return 0;
-	qp->words = verbs_reg_mr(dev, NULL, (qp->sq.mask + 1) * sizeof(rte_be32_t), 0);
-	return qp->words == NULL ? -rte_errno : 0;
-}
-
 static void
 qp_free(struct weir_mail *mail)
 {
@@ -153,20 +145,24 @@ qp_free(struct weir_mail *mail)
 	free(qp);
 }
 
-struct weir_qp *
-verbs_create_qp(struct weir_dev *dev, const struct weir_qp_conf *conf)
+struct verbs_qp *
+verbs_qp_create(struct weir_dev *dev, const struct weir_qp_conf *conf, struct ibv_pd *pd,
+		size_t size)
 {
-	struct verbs_qp *qp = aligned_alloc(RTE_CACHE_LINE_SIZE, sizeof(*qp));
+	struct verbs_qp *qp = aligned_alloc(RTE_CACHE_LINE_SIZE, RTE_CACHE_LINE_ROUNDUP(size));
+	struct weir_qp_conf *granted;
 
 	if (qp == NULL)
 		return weir_fail_no_memory();
-	*qp = (struct verbs_qp){
-		.qp = {verbs_post_send, verbs_post_recv, dev, weir_qp_conf_grant(dev, conf)},
-		.object = {.references = 1, .mail.open = qp_free},
-	};
+	memset(qp, 0, size);
+	qp->qp = (struct weir_qp){.dev = dev, .conf = weir_qp_conf_grant(dev, conf)};
+	qp->object = (struct hub_object){.references = 1, .mail.open = qp_free};
 	LIST_INSERT_HEAD(&verbs_dev_of(dev)->qps, qp, link);
-	if (qp_start(qp) == 0)
-		return &qp->qp;
+	granted = &qp->qp.conf;
+	if (verbs_queue_attach(&qp->sq, qp, conf->send_cq, &granted->send_depth) == 0 &&
+	    verbs_queue_attach(&qp->rq, qp, conf->recv_cq, &granted->recv_depth) == 0 &&
+	    qp_create_on_device(qp, pd) == 0)
+		return qp;
 	verbs_destroy_qp(&qp->qp);
 	return NULL;
 }

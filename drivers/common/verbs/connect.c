@@ -79,6 +79,7 @@ static void
 qp_established(struct verbs_qp *qp, const struct verbs_cm_event *event)
 {
 	qp->state = VERBS_UP;
+	qp->was_up = true;
 	__atomic_store_n(&qp->may_send, true, __ATOMIC_RELEASE);
 	qp_report(qp, &qp->outcome, WEIR_DEV_ESTABLISHED)->private = verbs_cm_private(event);
 }
@@ -265,11 +266,12 @@ connector_step(struct verbs_qp *qp, const struct verbs_cm_event *event)
 	case RDMA_CM_EVENT_ROUTE_ERROR:
 		return fail_no_answer("route resolution", -event->status);
 	case RDMA_CM_EVENT_UNREACHABLE:
-		return weir_fail(EHOSTUNREACH, "it does not answer; %s", verbs_driver.if_silent);
+		return weir_fail(EHOSTUNREACH, "it does not answer; %s",
+				 qp->qp.dev->driver->if_silent);
 	case RDMA_CM_EVENT_CONNECT_ERROR:
 	case RDMA_CM_EVENT_DISCONNECTED:
 		return weir_fail(EPROTO, "the handshake failed (%s); %s", strerror(-event->status),
-				 verbs_driver.if_silent);
+				 qp->qp.dev->driver->if_silent);
 	default:
 		return 0;
 	}

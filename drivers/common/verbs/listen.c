@@ -121,7 +121,7 @@ endpoint_listen(struct verbs_endpoint *endpoint, struct weir_dev *dev, union ine
 	if (error == 0 && rdma_listen(endpoint->id, BACKLOG) != 0)
 		error = errno;
 	if (error != 0)
-		return weir_fail(error, "cannot listen at verbs://%s: %s%s",
+		return weir_fail(error, "cannot listen at %s://%s: %s%s", dev->driver->name,
 				 weir_inet_format(local, text), strerror(error),
 				 error == EADDRINUSE
 					 ? "; stop what listens there, or choose another port"

@@ -17,7 +17,7 @@ cq_add_part(struct verbs_cq *cq, uint32_t depth)
 
 	depth = cq->nb_parts == VERBS_CQ_PARTS_MAX ? 0 : RTE_MIN(depth, dev->max_part_depth);
 	for (; depth > 0; depth /= 2) {
-		part->ibv = ibv_create_cq(dev->context, depth, NULL, NULL, 0);
+		part->ibv = dev->ops->create_part(cq, depth);
 		error = errno;
 		if (part->ibv == NULL)
 			continue;
@@ -30,34 +30,24 @@ cq_add_part(struct verbs_cq *cq, uint32_t depth)
 	return NULL;
 }
 
-struct weir_cq *
-verbs_create_cq(struct weir_dev *dev, uint32_t depth)
+int
+verbs_cq_start(struct verbs_cq *cq, struct weir_dev *dev, uint32_t depth)
 {
-	struct verbs_cq *cq = calloc(1, sizeof(*cq));
-
-	if (cq == NULL)
-		return weir_fail_no_memory();
-	cq->cq = (struct weir_cq){.poll = verbs_poll, .dev = dev};
+	cq->cq.dev = dev;
 	TAILQ_INIT(&cq->halted);
-	cq->queues = calloc(VERBS_QUEUES_MAX, sizeof(struct verbs_queue *));
-	if (cq->queues == NULL) {
-		weir_fail_no_memory();
-	} else if (cq_add_part(cq, depth) != NULL) {
-		cq->part_depth = cq->parts[0].room;
-		cq->cq.depth = RTE_MIN(depth, cq->part_depth * VERBS_CQ_PARTS_MAX);
-		return &cq->cq;
-	}
-	verbs_destroy_cq(&cq->cq);
-	return NULL;
+	if (cq_add_part(cq, depth) == NULL)
+		return -rte_errno;
+	cq->part_depth = cq->parts[0].room;
+	cq->cq.depth = RTE_MIN(depth, cq->part_depth * VERBS_CQ_PARTS_MAX);
+	return 0;
 }
 
 void
-verbs_destroy_cq(struct weir_cq *base)
+verbs_cq_finish(struct verbs_cq *cq)
 {
-	struct verbs_cq *cq = verbs_cq_of(base);
 	struct verbs_qp *next;
 
-	for (struct verbs_qp *qp = LIST_FIRST(&verbs_dev_of(base->dev)->qps); qp != NULL;
+	for (struct verbs_qp *qp = LIST_FIRST(&verbs_dev_of(cq->cq.dev)->qps); qp != NULL;
 	     qp = next) {
 		next = LIST_NEXT(qp, link);
 		if (qp->destroyed && (qp->sq.cq == cq || qp->rq.cq == cq))
@@ -66,8 +56,6 @@ verbs_destroy_cq(struct weir_cq *base)
 	weir_mailbox_read(&cq->mailbox);
 	for (uint32_t i = 0; i < cq->nb_parts; i++)
 		ibv_destroy_cq(cq->parts[i].ibv);
-	free(cq->queues);
-	free(cq);
 }
 
 /* In a flush every request completes, so a queue is promised an entry for each slot. */
@@ -83,24 +71,13 @@ cq_find_room(struct verbs_cq *cq, uint32_t depth)
 	return cq_add_part(cq, RTE_MAX(RTE_MIN(depth, most), cq->part_depth));
 }
 
-static struct verbs_queue **
-cq_find_handle(struct verbs_cq *cq)
-{
-	for (uint32_t tries = 0; tries < VERBS_QUEUES_MAX; tries++)
-		if (cq->queues[++cq->next_handle % VERBS_QUEUES_MAX] == NULL)
-			return &cq->queues[cq->next_handle % VERBS_QUEUES_MAX];
-	weir_fail(ENOMEM, "a completion queue serves at most %d queues", VERBS_QUEUES_MAX);
-	return NULL;
-}
-
 int
 verbs_queue_attach(struct verbs_queue *queue, struct verbs_qp *qp, struct weir_cq *base,
 		   uint32_t *depth)
 {
 	struct verbs_cq *cq = verbs_cq_of(base);
-	struct verbs_queue **place = cq_find_handle(cq);
 
-	queue->part = place == NULL ? NULL : cq_find_room(cq, *depth);
+	queue->part = cq_find_room(cq, *depth);
 	if (queue->part == NULL)
 		return -rte_errno;
 	*depth = RTE_MIN(*depth, queue->part->room);
@@ -110,11 +87,9 @@ verbs_queue_attach(struct verbs_queue *queue, struct verbs_qp *qp, struct weir_c
 		return weir_fail(ENOMEM, "out of memory");
 	queue->promised = *depth;
 	queue->part->room -= *depth;
-	queue->handle = cq->next_handle;
 	queue->qp = qp;
 	queue->cq = cq;
 	hub_object_get(&qp->object);
-	__atomic_store_n(place, queue, __ATOMIC_RELEASE);
 	return 0;
 }
 
@@ -138,6 +113,7 @@ queue_on_detach(struct weir_mail *mail)
 
 	if (queue->halted)
 		TAILQ_REMOVE(&queue->cq->halted, queue, link);
+	verbs_dev_of(queue->cq->cq.dev)->ops->forget(queue);
 	hub_object_put(&verbs_hub, &queue->qp->object);
 }
 
@@ -146,8 +122,6 @@ verbs_queue_detach(struct verbs_queue *queue)
 {
 	if (queue->cq == NULL)
 		return;
-	__atomic_store_n(&queue->cq->queues[queue->handle % VERBS_QUEUES_MAX], NULL,
-			 __ATOMIC_RELAXED);
 	queue->part->room += queue->promised;
 	queue->detach.open = queue_on_detach;
 	weir_mailbox_post(&queue->cq->mailbox, &queue->detach);

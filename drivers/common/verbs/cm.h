@@ -3,7 +3,7 @@
 #ifndef WEIR_VERBS_CM_H
 #define WEIR_VERBS_CM_H
 
-/* The driver's one rdma_cm event channel, and the owners of its IDs. */
+/* The process's one rdma_cm event channel, and the owners of its IDs. */
 
 #include <rdma/rdma_cma.h>
 
