@@ -15,7 +15,7 @@ CFLAGS ?= $(if $(VARIANT),-O1,-O2) -g
 # DPDK's headers count as the system's, so that our warnings apply to our code alone.
 DPDK_CFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags libdpdk 2>/dev/null))
 DPDK_LIBS := $(shell $(PKG_CONFIG) --libs libdpdk 2>/dev/null) -pthread
-OTHER_LIBS := -libverbs -lrdmacm -linih
+OTHER_LIBS := -libverbs -lmlx5 -lrdmacm -linih
 
 SANITIZE_asan := -fsanitize=address,undefined -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer -DRTE_ENABLE_ASSERT

@@ -10,6 +10,8 @@
 
 #include "verbs.h"
 
+#define NONSENSE "wrote a completion that makes no sense"
+
 static LIST_HEAD(, verbs_dev) devices;
 
 /* Its owner lets go of it, and opens another if it wants one. */
@@ -40,6 +42,8 @@ qp_take_fault(struct verbs_qp *qp)
 		verbs_qp_end(qp, WEIR_STATUS_OK, "%s", "");
 	else if (error == EMSGSIZE)
 		verbs_qp_end(qp, WEIR_STATUS_LENGTH, "%s", "");
+	else if (error == EBADMSG)
+		verbs_qp_end(qp, WEIR_STATUS_FATAL, "%s " NONSENSE, qp->qp.dev->name);
 	else if (error != 0)
 		verbs_qp_end(qp, WEIR_STATUS_FATAL, "%s refused a request (%s)", qp->qp.dev->name,
 			     strerror(error));
@@ -53,7 +57,7 @@ take_faults_of_the_data_path(void)
 
 	LIST_FOREACH(dev, &devices, link) {
 		if (__atomic_load_n(&dev->talks_nonsense, __ATOMIC_RELAXED))
-			device_lose(dev, "wrote a completion that makes no sense");
+			device_lose(dev, NONSENSE);
 		LIST_FOREACH(qp, &dev->qps, link)
 			qp_take_fault(qp);
 	}

@@ -204,7 +204,7 @@ verbs_request_length(const struct verbs_qp *qp, const struct weir_send_wr *wr)
 
 /* device.c */
 
-/* "dev" is from calloc(), with its driver, "ops" and "conf" set. Failing or closing frees it. */
+/* "dev" is zeroed heap memory but for its driver, "ops" and "conf". Failing or closing frees it. */
 struct weir_dev *verbs_open(struct verbs_dev *dev);
 void verbs_close(struct weir_dev *dev);
 
@@ -221,7 +221,8 @@ int verbs_event_fd(void);
 
 /*
  * From either queue's thread: has the control side fail the QP. "error" is why the device refused
- * a valid request, or EMSGSIZE for a message that it accepted but that did not fit its receive.
+ * a valid request, EMSGSIZE for a message that it accepted but that did not fit its receive, or
+ * EBADMSG for a completion that fits no request.
  */
 void verbs_qp_note_fault(struct verbs_qp *qp, int error);
 
