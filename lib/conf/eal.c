@@ -105,10 +105,26 @@ heap_bytes(const struct weir_conf *conf, uint64_t page)
 	return RTE_ALIGN_CEIL(conf->heap != 0 ? conf->heap : bytes, HUGEPAGE);
 }
 
+/* The default size, which is 512 MiB on an Arm kernel whose small pages have 64 KiB. */
+static uint64_t
+hugepage_size(void)
+{
+	int fd = memfd_create("weir-probe", MFD_CLOEXEC | MFD_HUGETLB);
+	struct stat status;
+	bool known = fd >= 0 && fstat(fd, &status) == 0;
+
+	if (fd >= 0)
+		close(fd);
+	return known ? (uint64_t)status.st_blksize : HUGEPAGE;
+}
+
 /* Asks the kernel, because a container's quota can be far below the free count. */
 static bool
-hugepages_suffice(uint64_t bytes)
+hugepages_suffice(uint64_t wanted)
 {
+	/* mmap() would round it up by itself, but munmap() refuses part of a hugepage. */
+	uint64_t page = hugepage_size();
+	uint64_t bytes = RTE_ALIGN_CEIL(wanted, page);
 	void *probe = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
 			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB, -1, 0);
 	bool enough;
