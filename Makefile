@@ -39,16 +39,21 @@ $(OUT)/obj/lib/%.o $(OUT)/obj/drivers/%.o: PART_CFLAGS = $(LIB_CFLAGS)
 $(OUT)/obj/apps/%.o: PART_CFLAGS = $(APP_CFLAGS)
 $(OUT)/obj/test/%.o: PART_CFLAGS = $(TEST_CFLAGS)
 
-COMPILE_FLAGS = $(BASE_CFLAGS) $(PART_CFLAGS) $(SANITIZE) $(CPPFLAGS) $(CFLAGS)
+OPTIMIZE :=
+COMPILE_FLAGS = $(BASE_CFLAGS) $(PART_CFLAGS) $(SANITIZE) $(CPPFLAGS) $(CFLAGS) $(OPTIMIZE)
 
-# Parsing DPDK's headers is much of a build, so the tests and the sanitizers' builds do it once.
+# Parsing DPDK's headers is much of a build, so the tests and the variants' builds do it once.
 # The result fits one compiler and set of flags, and is named after them.
-PRECOMPILED := $(OUT)/obj/dpdk-$(firstword $(shell echo $(CC) $(CPPFLAGS) $(CFLAGS) | cksum)).h.gch
-precompiled_for = $(if $(VARIANT)$(filter test/%,$(1)),$(PRECOMPILED))
+precompiled_at = $(OUT)/obj/dpdk-$(firstword \
+	$(shell echo $(CC) $(CPPFLAGS) $(CFLAGS) $(1) | cksum)).h.gch
+PRECOMPILED := $(call precompiled_at,)
+TEST_PRECOMPILED := $(call precompiled_at,$(TEST_OPTIMIZE))
+precompiled_for = $(if $(filter test/%,$(1)),$(TEST_PRECOMPILED),$(if $(VARIANT),$(PRECOMPILED)))
 USE_PRECOMPILED = $(patsubst %.gch,-include % -Winvalid-pch -fPIC,$(call precompiled_for,$*))
 
-$(PRECOMPILED): PART_CFLAGS = -fPIC
-$(PRECOMPILED): config/build.mk | check-packages
+$(OUT)/obj/test/%.o $(TEST_PRECOMPILED): OPTIMIZE = $(TEST_OPTIMIZE)
+$(PRECOMPILED) $(TEST_PRECOMPILED): PART_CFLAGS = -fPIC
+$(sort $(PRECOMPILED) $(TEST_PRECOMPILED)): config/build.mk | check-packages
 	@mkdir -p $(@D)
 	@printf '#include <%s>\n' rte_config.h rte_mbuf.h >$(basename $@)
 	@$(CC) $(COMPILE_FLAGS) -o $@ $(basename $@)
@@ -88,12 +93,17 @@ $(OUT)/obj/apps/proxyd/%.o: PART_CFLAGS = $(APP_CFLAGS) -Ilib -Idrivers
 $(OUT)/bin/weir-proxyd: $(call objects,apps/proxyd/*.c apps/common/*.c) $(LIB_OBJS)
 	$(call link)
 
+# It sets a macro that DPDK's headers must see.
+$(OUT)/obj/apps/testpmd/editor.o: USE_PRECOMPILED =
+
 $(OUT)/bin/weir-blk: private OTHER_LIBS += -luring
 
 # It shows nbdkit one symbol, and stays loaded because some of EAL's threads never end.
 PLUGIN_OBJS := $(call objects,apps/nbdkit/*.c apps/blk/client.c)
 PLUGIN_FLAGS := -shared -Wl,--exclude-libs,ALL,-z,nodelete
 $(PLUGIN_OBJS): PART_CFLAGS = $(APP_CFLAGS) -fPIC -fvisibility=hidden
+# clang refuses a header that was precompiled with another visibility.
+$(PLUGIN_OBJS): USE_PRECOMPILED =
 $(PLUGIN): $(PLUGIN_OBJS) $(OUT)/lib/libweir.a
 	$(call link,$(PLUGIN_FLAGS))
 

@@ -11,6 +11,8 @@ OUT := $(BUILD)$(if $(VARIANT),/$(VARIANT))
 PKG_CONFIG ?= pkg-config
 OBJCOPY ?= objcopy
 CFLAGS ?= $(if $(VARIANT),-O1,-O2) -g
+# An -O option for the code under test/ alone.
+TEST_OPTIMIZE ?=
 
 # DPDK's headers count as the system's, so that our warnings apply to our code alone.
 DPDK_CFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags libdpdk 2>/dev/null))
