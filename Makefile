@@ -7,6 +7,7 @@
 #   make test-unit  the quick loop
 #   make test-full  make test, and the runs that are too long for CI
 #   make lint       formatters, linters and the include rule
+#   make cross      build everything for AArch64, or on AArch64 for x86-64
 #   make bench      Weir beside its peers
 #   make vm-shell   a shell in a guest that has RDMA devices
 
@@ -125,5 +126,5 @@ run:
 clean:
 	rm -rf $(BUILD)
 
-include test/test.mk test/vm/vm.mk config/lint.mk
+include test/test.mk test/vm/vm.mk config/lint.mk config/cross.mk
 -include $(wildcard $(OUT)/obj/*/*/*.d $(OUT)/obj/*/*/*/*.d)

@@ -16,6 +16,9 @@ test% suite/% host/% vm/%: export WEIR_CONFIG := /dev/null
 SUITES := chan stream transfer proxy driver shm tcp sim unit
 SUITE_BINS = $(SUITES:%=$(OUT)/test/%)
 
+# Every C program that a test or a benchmark runs.
+TEST_PROGRAMS = $(SUITE_BINS) $(addprefix $(OUT)/test/,stress race probe wake both reference sample)
+
 # The groups of tests that run, all in one process. If SUITE_ARGS picks them, each has its own.
 GROUPS := *
 BATCH = WEIR_TEST_BATCH='$(if $(SUITE_ARGS),1,$(GROUPS))'

@@ -3,6 +3,8 @@
 
 .PHONY: vm-shell test-vm test-vm-rig test-vm-e2e test-vm-nbd test-vm-rsocket
 
+TEST_PROGRAMS += $(OUT)/test/rsocket $(OUT)/test/verbs
+
 vm-shell:
 	@config/packages install build vm
 	@$(MAKE) $(JOBS) all
