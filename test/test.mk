@@ -16,6 +16,8 @@ test% suite/% host/% vm/%: export WEIR_CONFIG := /dev/null
 SUITES := chan stream transfer proxy driver shm tcp sim unit
 SUITE_BINS = $(SUITES:%=$(OUT)/test/%)
 
+FIXTURE_OBJS = $(call objects,test/common/*.c test/connectx/*.c)
+
 # Every C program that a test or a benchmark runs.
 TEST_PROGRAMS = $(SUITE_BINS) $(addprefix $(OUT)/test/,stress race probe wake both reference sample)
 
@@ -29,7 +31,7 @@ MODEL_ARGS :=
 PYTEST_MARKS := not full$(if $(filter 0,$(shell id -u)),, and not root)
 PYTEST = WEIR_BUILD=$(OUT) $(PYTHON) -B -m pytest -q -p no:cacheprovider -m '$(PYTEST_MARKS)'
 
-$(SUITE_BINS): $(OUT)/test/%: $$(call objects,test/$$*/*.c test/common/*.c) $(LIB_OBJS)
+$(SUITE_BINS): $(OUT)/test/%: $$(call objects,test/$$*/*.c) $(FIXTURE_OBJS) $(LIB_OBJS)
 	$(call link,-lcriterion)
 
 # It watches pollers sleep.

@@ -112,7 +112,8 @@ take_recv(struct dv_qp *qp, const struct dv_ring *ring, const struct mlx5_cqe64 
 			return take_nonsense(queue, EBADMSG);
 		/* The adapter has not written the buffer, and may not have measured it. */
 		if (likely(length <= queue->slots[index].length)) {
-			weir_copy(qp->buffers[index], cqe - (format == MLX5_INLINE_SCATTER_64), length);
+			weir_copy(qp->buffers[index], cqe - (format == MLX5_INLINE_SCATTER_64),
+				  length);
 		} else {
 			wc->status = WEIR_STATUS_LENGTH;
 			take_nonsense(queue, EMSGSIZE);
@@ -167,7 +168,8 @@ ring_poll(struct dv_cq *cq, struct dv_ring *ring, struct weir_wc *wcs, uint16_t 
 		if (dv_is_from_send_queue(op_own))
 			wc += take_send(queue->verbs, cqe, op_own, wc);
 		else
-			wc += take_recv(container_of(queue, struct dv_qp, rq), ring, cqe, op_own, wc);
+			wc += take_recv(container_of(queue, struct dv_qp, rq), ring, cqe, op_own,
+					wc);
 	}
 	if (index != ring->consumed) {
 		ring->consumed = index;

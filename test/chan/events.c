@@ -103,14 +103,16 @@ CHAN_TEST(asking, both_ends_tell_who_they_are)
 	struct node *a = node_open("name=near,greeting=hello");
 	struct link link = link_between(a, node_open(""));
 	struct link other = link_between(a, link.b->node);
+	struct uri dialled = target_uri_via(a->spec, &link.b->node->uri);
 
 	CHECK(probe_get(link.a, "id") != 0 && probe_get(link.a, "id") != probe_get(other.a, "id"));
 	CHECK(probe_get(link.a, "id") == probe_get(link.b, "id"));
 	cr_assert_str_eq(probe_text(link.a, "name"), "near");
 	cr_assert_str_eq(probe_text(link.b, "name"), link.b->node->uri.text);
-	cr_assert_str_eq(probe_text(link.a, "peer"), link.b->node->uri.text);
+	cr_assert_str_eq(probe_text(link.a, "peer"), dialled.text);
 	cr_assert_str_neq(probe_text(link.b, "peer"), "");
-	cr_assert_str_eq(probe_text(link.b, "driver"), target_driver(target));
+	cr_assert_str_eq(probe_text(link.b, "driver"),
+			 weir_driver_for_spec(link.b->node->spec)->name);
 	cr_assert_str_eq(probe_text(link.b, "greeting"), "hello");
 	cr_assert_str_eq(probe_text(link.b, "state"), "open");
 	cr_assert_str_eq(probe_text(link.a, "tx_frame_size"), "2048");

@@ -51,12 +51,13 @@ probe_create(struct node *node)
 struct probe *
 probe_connect(struct node *node, const struct uri *uri, const char *options)
 {
+	const struct uri ours = target_uri_via(node->spec, uri);
 	struct probe *probe = probe_create(node);
 
 	if (world.kind == WEIR_KIND_STREAM)
-		probe->stream = weir_stream_connect(node->poller, uri->text, options, probe);
+		probe->stream = weir_stream_connect(node->poller, ours.text, options, probe);
 	else
-		probe->chan = weir_connect(node->poller, uri->text, options, probe);
+		probe->chan = weir_connect(node->poller, ours.text, options, probe);
 	probe->released = probe->chan == NULL && probe->stream == NULL;
 	return probe->released ? NULL : probe;
 }
@@ -306,9 +307,13 @@ struct node *
 node_create(const char *options)
 {
 	struct node *node = calloc(1, sizeof(*node));
+	unsigned int others = 0;
 	char all[512];
 
 	CHECK(node != NULL);
+	for (const struct node *other = nodes; other != NULL; other = other->next)
+		others++;
+	node->spec = target_spec(others);
 	snprintf(all, sizeof(all), DEFAULTS ",%s%s", world.kind == WEIR_KIND_STREAM ? NO_POOLS : "",
 		 options);
 	world.keeps_alive |= strstr(options, "keepalive_timeout") != NULL;
@@ -327,7 +332,7 @@ node_open_dev(struct node *node, const char *options)
 {
 	char spec[256];
 
-	snprintf(spec, sizeof(spec), "%s,%s", target->spec, options);
+	snprintf(spec, sizeof(spec), "%s,%s", node->spec, options);
 	return weir_poller_open_dev(node->poller, spec);
 }
 
@@ -351,6 +356,7 @@ node_listen(struct node *node, const char *options)
 {
 	if (node->uri.text[0] == '\0')
 		node->uri = target_fresh_uri();
+	node->uri = target_uri_via(node->spec, &node->uri);
 	if (world.kind == WEIR_KIND_STREAM)
 		node->listener = weir_stream_listen(node->poller, node->uri.text, options, node);
 	else

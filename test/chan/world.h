@@ -37,6 +37,7 @@
 
 /* A poller, or a split pair. */
 struct node {
+	const char *spec; /* Of its device. */
 	struct weir_poller *poller;
 	struct weir_poller *tx_poller; /* The same, unless split. */
 	struct weir_listener *listener;

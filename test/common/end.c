@@ -24,9 +24,12 @@ open_device(struct end *end)
 {
 	const struct end_conf *conf = &end->conf;
 	uint32_t cq_depth = conf->cq_depth ?: END_INBOX;
+	unsigned int others = 0;
 	char spec[256];
 
-	snprintf(spec, sizeof(spec), "%s,%s", target->spec, conf->options ?: "");
+	for (const struct end *other = ends; other != NULL; other = other->next)
+		others += other->conf.host == NULL;
+	snprintf(spec, sizeof(spec), "%s,%s", target_spec(others), conf->options ?: "");
 	end->dev = weir_dev_open(spec, SOCKET_ID_ANY);
 	CHECK(end->dev != NULL);
 	end->dev->context = end;

@@ -19,9 +19,12 @@
 #include <weir.h>
 
 #include "base/text.h"
+#include "common/modelled.h"
+#include "connectx/connectx.h"
 #include "sim/sim.h"
 
 #define SELECTION "WEIR_TEST_TARGETS"
+#define ADAPTER "WEIR_TEST_ADAPTER"
 #define FIRST_PORT 20000
 #define NOBODY 65534
 
@@ -53,24 +56,23 @@ static const struct target targets[] = {
 /* A guest has one CPU, and is slow to lock memory. */
 #define IN_GUEST "allow_user=" RTE_STR(NOBODY) ",idle=sleep,staging=2M,"
 
-#define PROXY_SHM(options)                                                                         \
-	"proxy", "proxy://test-%u", NULL,                                                          \
-	{                                                                                          \
-		.dev = "shm", options                                                              \
-	}
+#define PROXY_SHM(options) "proxy", "proxy://test-%u", NULL, .daemon = {.dev = "shm", options}
 #define PROXY_RXE(options)                                                                         \
-	"proxy", "proxy://%s:%u", "RXE_ADDR",                                                      \
-	{                                                                                          \
-		.dev = RXE, IN_GUEST options                                                       \
-	}
+	"proxy", "proxy://%s:%u", "RXE_ADDR", .daemon = {.dev = RXE, IN_GUEST options}
 #define PROXY_SIW(options)                                                                         \
-	"proxy", "proxy://%s:%u", "SIW_ADDR",                                                      \
-	{                                                                                          \
-		.dev = SIW, IN_GUEST options                                                       \
-	}
+	"proxy", "proxy://%s:%u", "SIW_ADDR", .daemon = {.dev = SIW, IN_GUEST options}
 
-/* These run only when they are named: they need a guest, or a second CPU. */
+/* On the ConnectX adapter that has the address in that variable, or else on the model of one. */
+#define ON_ADAPTER(scheme) scheme "://%s:%u", .host_variable = ADAPTER
+
+/* These run only when they are named: they need an adapter, a guest, or a second CPU. */
 static const struct target named_targets[] = {
+	{"mlx5", "mlx5", ON_ADAPTER("mlx5")},
+	{"mlx5-wide", "mlx5,wide_cqe=on", ON_ADAPTER("mlx5")},
+	{"mlx5-bare", "mlx5,blueflame=off,scatter_to_cqe=off,max_inline=0", ON_ADAPTER("mlx5")},
+	{"mlx5-verbs", "mlx5", ON_ADAPTER("mlx5"), .other_spec = "verbs"},
+	{"verbs-mlx5", "verbs", ON_ADAPTER("verbs"), .other_spec = "mlx5"},
+	{"verbs", "verbs", ON_ADAPTER("verbs")},
 	{"rxe", RXE, "verbs://%s:%u", .host_variable = "RXE_ADDR"},
 	{"rxe-bare", RXE ",imm=off,max_inline=0", "verbs://%s:%u", .host_variable = "RXE_ADDR"},
 	{"siw", SIW, "verbs://%s:%u", .host_variable = "SIW_ADDR"},
@@ -90,7 +92,8 @@ static const struct target named_targets[] = {
 
 const struct target *target;
 uint64_t test_arrivals;
-static bool on_rdma;
+static bool on_rdma; /* Of the kernel's. */
+static char specs[2][128];
 static struct daemon *proxyd;
 
 static const char *
@@ -136,7 +139,7 @@ bool
 target_selection_is_valid(void)
 {
 	const char *names = selection();
-	char known[512] = "";
+	char known[640] = "";
 
 	while (first_named(names) != NULL)
 		names = after_first_name(names);
@@ -161,7 +164,7 @@ warm_up_rdma(void)
 	if (warm)
 		return;
 	warm = true;
-	dev = weir_dev_open(target->spec, SOCKET_ID_ANY);
+	dev = weir_dev_open(target_spec(0), SOCKET_ID_ANY);
 	cr_assert_not_null(dev, "%s", weir_last_error());
 	dev->driver->close(dev);
 }
@@ -170,7 +173,7 @@ const char *
 target_host(void)
 {
 	const char *variable = target->host_variable;
-	const char *host = getenv(variable);
+	const char *host = target_is_modelled() ? CONNECTX_HOST : getenv(variable);
 
 	cr_assert_not_null(host, "$%s is not set; use test/vm/run", variable);
 	return host;
@@ -194,17 +197,60 @@ give_up_rdma(void)
 	CHECK(weir_dev_open(target->daemon.dev, SOCKET_ID_ANY) == NULL);
 }
 
+static bool
+is_on_adapter(void)
+{
+	return target->host_variable != NULL && strcmp(target->host_variable, ADAPTER) == 0;
+}
+
+/* A host may have several adapters. */
+static void
+name_specs(void)
+{
+	char device[WEIR_DEV_NAME_SIZE] = "";
+	char address[WEIR_ADDRESS_MAX];
+
+	if (is_on_adapter()) {
+		snprintf(address, sizeof(address), "%s:%u", target_host(), FIRST_PORT);
+		CHECK(weir_driver_for_spec(target->spec)->route(address, true, device) == 0);
+	}
+	for (size_t i = 0; i < RTE_DIM(specs); i++)
+		snprintf(specs[i], sizeof(specs[i]), "%s%s%s",
+			 i == 0 ? target->spec : target->other_spec ?: target->spec,
+			 device[0] == '\0' ? "" : ",device=", device);
+}
+
+const char *
+target_spec(unsigned int index)
+{
+	return specs[index % RTE_DIM(specs)];
+}
+
+struct uri
+target_uri_via(const char *spec, const struct uri *uri)
+{
+	struct uri same = *uri;
+
+	if (target->other_spec != NULL)
+		snprintf(same.text, sizeof(same.text), "%s://%s", weir_driver_for_spec(spec)->name,
+			 weir_uri_address(uri->text));
+	return same;
+}
+
 void
 target_enter(const struct target *next)
 {
 	target = next;
-	on_rdma = target->host_variable != NULL;
+	on_rdma = target->host_variable != NULL && !target_is_modelled();
+	if (target_is_modelled())
+		modelled_start();
+	name_specs();
 	weir_clock_override = target_is_sim() ? weir_sim_clock : NULL;
 	if (target_is_proxy())
 		proxyd = daemon_start(target->daemon);
 	if (on_rdma && proxyd != NULL)
 		give_up_rdma();
-	else if (on_rdma)
+	else if (target_is_rdma())
 		warm_up_rdma();
 }
 
@@ -239,6 +285,18 @@ target_is_proxy(void)
 }
 
 bool
+target_is_modelled(void)
+{
+	return is_on_adapter() && getenv(ADAPTER) == NULL;
+}
+
+bool
+target_is_rdma(void)
+{
+	return target->host_variable != NULL;
+}
+
+bool
 target_runs_on(const char *part)
 {
 	return strstr(target->daemon.dev ?: target->spec, part) != NULL;
@@ -266,7 +324,7 @@ target_fresh_uri(void)
 	while (on_rdma && port_is_taken(serial))
 		serial++;
 	/* All of 127/8 is loopback, so test programs that run at once can have an address each. */
-	if (!on_rdma)
+	if (!target_is_rdma())
 		snprintf(uri.text, sizeof(uri.text), target->uri, serial++, (pid >> 16) + 1,
 			 (pid >> 8) & 255, pid & 255);
 	else

@@ -26,6 +26,7 @@ struct target {
 	/* On RDMA: the variable with the host, which the format is given before the number. */
 	const char *host_variable;
 	struct daemon_conf daemon; /* With a device, the test starts one. */
+	const char *other_spec; /* NULL, or that of every second end, which has another driver. */
 };
 
 struct uri {
@@ -48,9 +49,19 @@ bool target_selection_is_valid(void);
 void target_enter(const struct target *next);
 void target_leave(void);
 
+/* For the end or node that "index" others came before. It lasts until the target is left. */
+const char *target_spec(unsigned int index);
+
+/* The same place, for the driver of that specification. */
+struct uri target_uri_via(const char *spec, const struct uri *uri);
+
 const char *target_driver(const struct target *of);
 bool target_is_sim(void);
 bool target_is_proxy(void);
+bool target_is_modelled(void);
+
+/* Whether the device that does the work, behind any daemon, is opened through libibverbs. */
+bool target_is_rdma(void);
 
 /* Whether the specification of the device that does the work, behind any daemon, has this. */
 bool target_runs_on(const char *part);

@@ -156,7 +156,7 @@ DRIVER_TEST(connect, request_outlives_its_listener)
 DRIVER_TEST(connect, request_outlives_its_device_and_goes_to_another)
 {
 	struct pair pair = pair_listening();
-	struct weir_dev *doorman = weir_dev_open(target->spec, 0);
+	struct weir_dev *doorman = weir_dev_open(target_spec(0), 0);
 	struct weir_listen_param param = {.context = pair.b};
 	struct weir_dev_listener *listener;
 	struct weir_request *request;

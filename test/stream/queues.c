@@ -114,7 +114,8 @@ STREAM_TEST(host, ends_that_pause_at_random_never_find_a_receive_missing)
 static bool
 device_can_be_masked(void)
 {
-	return target_is_sim() || strcmp(target_driver(target), "verbs") == 0;
+	return target_is_sim() ||
+	       (strcmp(target_driver(target), "verbs") == 0 && target->other_spec == NULL);
 }
 
 /* The gauges are clamped to their ranges, so this looks at the ring's own accounts. */

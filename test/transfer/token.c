@@ -52,7 +52,7 @@ expect_told(const struct probe *probe, bool is_forger)
 {
 	bool is_acked = node_dev(probe->node)->caps.flags & WEIR_CAP_ACKED;
 	bool must_know = is_forger ? is_acked || !(target_is_sim() || target_runs_on("siw0"))
-				   : !target_runs_on("verbs");
+				   : !target_is_rdma();
 
 	WAIT(probe_is_closed(probe));
 	if (must_know || probe->status != -ECONNRESET)

@@ -93,12 +93,12 @@ Test(options, addresses_and_devices_are_checked)
 {
 	CHECK_EQ(weir_address_check("shm://a.b_c-9"), 0);
 	check_refused(weir_address_check("echo"), "'echo'", "DRIVER://NAME");
-	check_refused(weir_address_check("udp://x"), "udp://x", "shm, sim, tcp, verbs");
+	check_refused(weir_address_check("udp://x"), "udp://x", "mlx5, proxy, shm, sim, tcp, verbs");
 	check_refused(weir_address_check("shm://../x"), "shm://../x", "letters");
 	check_refused(weir_address_check("shm://"), "shm://", "1 to 48");
 	CHECK_EQ(weir_dev_check("shm,ring_size=2M"), 0);
 	check_refused(weir_dev_check("shm,ring_size=1"), "ring_size", "128K to 64M");
-	check_refused(weir_dev_check("shmm"), "'shmm'", "shm, sim, tcp, verbs");
+	check_refused(weir_dev_check("shmm"), "'shmm'", "mlx5, proxy, shm, sim, tcp, verbs");
 }
 
 static void

@@ -38,8 +38,8 @@ $(OUT)/test/rsocket: $(call objects,test/rsocket/*.c) $(OUT)/lib/libweir.a
 
 WRAPPED := ibv_get_device_list ibv_create_cq ibv_create_qp rdma_get_cm_event
 # The fork tests run here too, since only this program keeps all DPDK's drivers loaded.
-$(OUT)/test/verbs: $(call objects,test/verbs/*.c test/chan/world.c test/chan/traffic.c test/chan/fork.c \
-		test/common/*.c) $(LIB_OBJS)
+$(OUT)/test/verbs: $(call objects,test/verbs/*.c test/chan/world.c test/chan/traffic.c test/chan/fork.c) \
+		$(FIXTURE_OBJS) $(LIB_OBJS)
 	$(call link,-lcriterion $(WRAPPED:%=-Xlinker --wrap=%))
 
 # Each run has a guest of its own, in which one thread polls.
