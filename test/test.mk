@@ -13,7 +13,7 @@ PYTHON ?= /usr/bin/python3
 test% suite/% host/% vm/%: export WEIR_CONFIG := /dev/null
 
 # Each of these folders is one Criterion program.
-SUITES := chan stream transfer proxy driver shm tcp sim unit
+SUITES := chan stream transfer proxy driver shm tcp mlx5 sim unit
 SUITE_BINS = $(SUITES:%=$(OUT)/test/%)
 
 FIXTURE_OBJS = $(call objects,test/common/*.c test/connectx/*.c)

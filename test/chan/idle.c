@@ -184,7 +184,7 @@ CHAN_TEST(idle, sleeping_pollers_connect_deliver_and_close)
 
 	exchange(link, 100);
 	pass_time(10 * MS);
-	CHECK(target_is_sim() || node_get(link.a->node, "sleep_cycles") > 0);
+	WAIT(target_is_sim() || node_get(link.a->node, "sleep_cycles") > 0);
 	CHECK_LE(node_get(link.a->node, "sleep_cycles"), node_get(link.a->node, "idle_cycles"));
 	exchange(link, 100);
 	link_close(link);

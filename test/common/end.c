@@ -29,7 +29,8 @@ open_device(struct end *end)
 
 	for (const struct end *other = ends; other != NULL; other = other->next)
 		others += other->conf.host == NULL;
-	snprintf(spec, sizeof(spec), "%s,%s", target_spec(others), conf->options ?: "");
+	snprintf(spec, sizeof(spec), "%s,%s", conf->spec ?: target_spec(others),
+		 conf->options ?: "");
 	end->dev = weir_dev_open(spec, SOCKET_ID_ANY);
 	CHECK(end->dev != NULL);
 	end->dev->context = end;
@@ -74,8 +75,8 @@ end_create_qp(struct end *end)
 		.recv_cq = host->recvs.cq,
 		.send_depth = end->conf.depth ?: END_DEPTH,
 		.recv_depth = end->conf.depth ?: END_DEPTH,
-		.max_inline = 128,
-		.max_sges = 4,
+		.max_inline = end->conf.max_inline ?: 128,
+		.max_sges = end->conf.max_sges ?: 4,
 		.context = end,
 	};
 

@@ -19,8 +19,11 @@
 
 /* Zeroes give the defaults. */
 struct end_conf {
-	const char *options; /* For the device, on top of the target's. */
+	const char *spec;    /* In place of the target's. */
+	const char *options; /* For the device, on top of that. */
 	uint32_t depth;	     /* Of both queues; END_DEPTH. */
+	uint32_t max_inline; /* 128. */
+	uint32_t max_sges;   /* 4. */
 	uint32_t cq_depth;   /* END_INBOX. */
 	size_t memory;	     /* 1 MiB. */
 	bool one_cq;	     /* All completions then go to "sends". */

@@ -2,8 +2,10 @@
 
 #include "common/modelled.h"
 
+#include <dlfcn.h>
 #include <stdlib.h>
 
+#include "common/target.h"
 #include "common/verbs/verbs.h"
 #include "connectx/connectx.h"
 
@@ -91,4 +93,16 @@ modelled_start(void)
 	connectx_start(getenv("WEIR_RUN_DIR"));
 	interpose(&originals[0], "mlx5");
 	interpose(&originals[1], "verbs");
+}
+
+/*
+ * DPDK's own mlx5 driver calls this as EAL loads it. Each registration would then read the whole
+ * memory map, and hide its pages from children. The model pins nothing, so it needs neither.
+ */
+int
+ibv_fork_init(void)
+{
+	int (*next)(void) = dlsym(RTLD_NEXT, "ibv_fork_init");
+
+	return target_selection_is_modelled() ? 0 : next();
 }

@@ -198,9 +198,21 @@ give_up_rdma(void)
 }
 
 static bool
-is_on_adapter(void)
+is_on_adapter(const struct target *which)
 {
-	return target->host_variable != NULL && strcmp(target->host_variable, ADAPTER) == 0;
+	return which->host_variable != NULL && strcmp(which->host_variable, ADAPTER) == 0;
+}
+
+static bool
+is_modelled(const struct target *which)
+{
+	return is_on_adapter(which) && getenv(ADAPTER) == NULL;
+}
+
+bool
+target_selection_is_modelled(void)
+{
+	return is_modelled(target_selected(0));
 }
 
 /* A host may have several adapters. */
@@ -210,7 +222,7 @@ name_specs(void)
 	char device[WEIR_DEV_NAME_SIZE] = "";
 	char address[WEIR_ADDRESS_MAX];
 
-	if (is_on_adapter()) {
+	if (is_on_adapter(target)) {
 		snprintf(address, sizeof(address), "%s:%u", target_host(), FIRST_PORT);
 		CHECK(weir_driver_for_spec(target->spec)->route(address, true, device) == 0);
 	}
@@ -287,7 +299,7 @@ target_is_proxy(void)
 bool
 target_is_modelled(void)
 {
-	return is_on_adapter() && getenv(ADAPTER) == NULL;
+	return is_modelled(target);
 }
 
 bool

@@ -41,6 +41,7 @@ const struct target *target_selected(unsigned int index);
 
 /* Whether $WEIR_TEST_TARGETS names only targets that exist. If not, says so. */
 bool target_selection_is_valid(void);
+bool target_selection_is_modelled(void);
 
 /*
  * Makes it current, and has the library follow its clock. A daemon runs until the target is
