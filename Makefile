@@ -9,6 +9,7 @@
 #   make lint       formatters, linters and the include rule
 #   make cross      build everything for AArch64, or on AArch64 for x86-64
 #   make bench      Weir beside its peers
+#   make test-hw    the suites and benchmarks on the ConnectX adapter that has ADDR
 #   make vm-shell   a shell in a guest that has RDMA devices
 
 include config/build.mk
@@ -126,5 +127,5 @@ run:
 clean:
 	rm -rf $(BUILD)
 
-include test/test.mk test/vm/vm.mk config/lint.mk config/cross.mk
+include test/test.mk test/vm/vm.mk config/lint.mk config/cross.mk test/mlx5/mlx5.mk
 -include $(wildcard $(OUT)/obj/*/*/*.d $(OUT)/obj/*/*/*/*.d)

@@ -26,3 +26,6 @@ cross:
 		OBJCOPY=llvm-objcopy CPPFLAGS= CFLAGS=-O2 TEST_OPTIMIZE=-O0 LDFLAGS= $(CROSS_GOALS)
 
 every-program: all $(TEST_PROGRAMS)
+
+# The check of barriers needs their line numbers.
+$(CROSS_OUT)/obj/drivers/mlx5/%.o: OPTIMIZE = -g

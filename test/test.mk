@@ -19,7 +19,8 @@ SUITE_BINS = $(SUITES:%=$(OUT)/test/%)
 FIXTURE_OBJS = $(call objects,test/common/*.c test/connectx/*.c)
 
 # Every C program that a test or a benchmark runs.
-TEST_PROGRAMS = $(SUITE_BINS) $(addprefix $(OUT)/test/,stress race probe wake both reference sample)
+TEST_PROGRAMS = $(SUITE_BINS) $(addprefix $(OUT)/test/,\
+	stress race probe wake both count reference sample)
 
 # The groups of tests that run, all in one process. If SUITE_ARGS picks them, each has its own.
 GROUPS := *
@@ -62,6 +63,9 @@ $(OUT)/test/race: $(call objects,test/race/*.c test/common/pattern.c) $(LIB_OBJS
 	$(call link)
 
 $(OUT)/test/probe: $(OUT)/obj/test/bench/probe.o
+	$(call link)
+
+$(OUT)/test/count: $(call objects,test/bench/count.c test/connectx/*.c) $(LIB_OBJS)
 	$(call link)
 
 $(OUT)/test/wake $(OUT)/test/both: $(OUT)/test/%: $(OUT)/obj/test/bench/%.o $(OUT)/lib/libweir.a
@@ -196,5 +200,5 @@ reference: $(OUT)/test/reference $(OUT)/test/sample
 
 bench:
 	@config/packages install build bench
-	@$(MAKE) $(JOBS) all $(OUT)/test/probe $(OUT)/test/wake $(OUT)/test/both
+	@$(MAKE) $(JOBS) all $(addprefix $(OUT)/test/,probe wake both count)
 	@$(PYTHON) -B test/bench/run.py --build $(OUT) $(BENCH_ARGS)

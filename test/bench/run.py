@@ -14,6 +14,7 @@ from pathlib import Path
 
 import block
 import idle
+import instructions
 import proxy
 import report
 import verbs
@@ -146,10 +147,13 @@ def benchmark(host: Host, wanted: list[Section], args: argparse.Namespace) -> bo
 def main() -> int:
     parser = make_parser()
     args = parser.parse_args()
+    if args.mlx5 and args.verbs_address is None:
+        parser.error("--mlx5 needs --verbs-address: no time is taken on the model")
     host = Host(args.build, *(args.cpus or default_cpus()))
     tuning = Tuning(tuple(args.weir_args), tuple(args.client_args))
     offered = [*sections(host, tuning), block.section(host), *proxy.sections(host),
-               watched.section(host), idle.section(host), *verbs.sections(host, tuning, args)]
+               watched.section(host), idle.section(host), instructions.section(host),
+               *verbs.sections(host, tuning, args)]
     wanted = chosen(offered, args.only, parser)
     if args.list:
         for section in wanted:

@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import report
@@ -54,12 +55,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--verbs-address", type=ipv4_address, metavar="ADDRESS",
                         help="measure verbs on this host's RDMA device with this address, and not "
                              "in a guest; perftest listens on every RDMA device meanwhile")
+    parser.add_argument("--mlx5", action="store_true",
+                        help="have Weir use mlx5:// there, and add the section mlx5")
     parser.add_argument("--in-guest", action="store_true", help=argparse.SUPPRESS)
 
 
 def _channel_rows(host: Host, tuning: Tuning, address: str, emulated: bool) -> list[Row]:
     if emulated:
-        tuning = Tuning(SMALL_POOLS + tuning.both, tuning.client)
+        tuning = tuning.ahead(*SMALL_POOLS)
 
     def weir(test: str, size: int, burst: int | None = None) -> WeirPerf:
         return WeirPerf(host, tuning, test, size, burst, seconds=RUN_S, verbs_address=address)
@@ -82,7 +85,7 @@ def _channel_rows(host: Host, tuning: Tuning, address: str, emulated: bool) -> l
 
 def _transfer_rows(host: Host, tuning: Tuning, address: str, emulated: bool) -> list[Row]:
     if emulated:
-        tuning = Tuning(SMALL_POOLS + tuning.both, tuning.client)
+        tuning = tuning.ahead(*SMALL_POOLS)
 
     def row(op: str) -> Row:
         weir = WeirPerf(host, tuning.one_sided(op), "bw", MIB, seconds=RUN_S, verbs_address=address)
@@ -107,19 +110,37 @@ def _stream_rows(host: Host, tuning: Tuning, address: str, emulated: bool, test:
     return [row(64, "64", "64 B"), row(4 * KIB, "4k", "4 KiB"), row(MIB, "1m", "1 MiB")]
 
 
+def _direct_rows(host: Host, tuning: Tuning, address: str) -> list[Row]:
+    def row(key: str, title: str, unit: Unit, test: str, burst: int | None = None) -> Row:
+        direct, generic = (WeirPerf(host, replace(tuning, rdma_driver=driver), test, 64, burst,
+                                    seconds=RUN_S, verbs_address=address)
+                           for driver in ("mlx5", "verbs"))
+        return Row(f"mlx5-{key}", title, unit, direct, "verbs", (generic,), None)
+
+    return [row("burst", "64 B, bursts of 32", RATE, "rate", 32),
+            row("single", "64 B, one at a time", RATE, "rate", 1),
+            row("latency", "64 B one way, median", LATENCY, "lat")]
+
+
 def sections(host: Host, tuning: Tuning, args: argparse.Namespace) -> list[Section]:
     emulated = args.verbs_address is None
     address = args.verbs_address or (os.environ["RXE_ADDR"] if args.in_guest else "")
     if emulated:
-        tuning = Tuning(SLOW_START + tuning.both, tuning.client)
+        tuning = tuning.ahead(*SLOW_START)
     where = "EMULATED: on rxe in a guest" if emulated else f"through the device at {address}"
+    direct = []
+    if args.mlx5:
+        direct = [("mlx5", "mlx5 beside verbs", _direct_rows(host, tuning, address))]
+        tuning = replace(tuning, rdma_driver="mlx5")
+        where += ", with Weir on mlx5://"
     setup = (host, tuning, address, emulated)
     return [Section(key, f"{title}, {where}", rows, probed=False, on_verbs=True)
             for key, title, rows in (
                 ("verbs", "verbs", _channel_rows(*setup)),
                 ("verbs-transfer", "one-sided on verbs", _transfer_rows(*setup)),
                 ("rstream-lat", "stream latency", _stream_rows(*setup, "lat")),
-                ("rstream-bw", "stream bandwidth", _stream_rows(*setup, "bw")))]
+                ("rstream-bw", "stream bandwidth", _stream_rows(*setup, "bw")),
+                *direct)]
 
 
 def _rerun(wrapper: list[str], sections: list[Section], *more: str) -> bool:

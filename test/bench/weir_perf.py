@@ -2,7 +2,7 @@
 """Weir's side of a pair: two weir-perf processes."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from host import Host
 from process import Process
@@ -30,13 +30,17 @@ class Tuning:
 
     both: tuple[str, ...] = ()
     client: tuple[str, ...] = ()
+    rdma_driver: str = "verbs"
+
+    def ahead(self, *both: str) -> "Tuning":
+        return replace(self, both=(*both, *self.both))
 
     def on_stream(self, copy: str) -> "Tuning":
-        return Tuning(("--stream", *self.both), ("--copy", copy, *self.client))
+        return replace(self.ahead("--stream"), client=("--copy", copy, *self.client))
 
     def one_sided(self, op: str, *flags: str) -> "Tuning":
         """The peers move one buffer again and again, and so does a depth of 1."""
-        return Tuning(self.both, ("--op", op, "--depth", "1", *flags, *self.client))
+        return replace(self, client=("--op", op, "--depth", "1", *flags, *self.client))
 
 
 @dataclass(frozen=True)
@@ -48,12 +52,13 @@ class WeirPerf:
     burst: int | None = None
     veth: Veth | None = None  # By tcp over this, and not by shm.
     seconds: float = RUN_S
-    verbs_address: str | None = None  # By verbs, through the device that has it.
+    verbs_address: str | None = None  # By RDMA, through the device that has it.
     mean: bool = False  # Latency over the whole run, warm-up included, and not the median.
 
     @property
     def name(self) -> str:
-        return " ".join(["weir-perf", *self._work(), *self.tuning.both])
+        way = [] if self.verbs_address is None else [f"by {self.tuning.rdma_driver}://"]
+        return " ".join(["weir-perf", *self._work(), *self.tuning.both, *way])
 
     def measure(self) -> float:
         uri = self._uri()
@@ -70,7 +75,7 @@ class WeirPerf:
 
     def _uri(self) -> str:
         if self.verbs_address is not None:
-            return f"verbs://{self.verbs_address}:{PORT}"
+            return f"{self.tuning.rdma_driver}://{self.verbs_address}:{PORT}"
         return SHM_URI if self.veth is None else f"tcp://{SERVER_ADDRESS}:{PORT}"
 
     def _work(self) -> list[str]:
