@@ -150,4 +150,7 @@ uint16_t dv_post_recv(struct weir_qp *qp, const struct weir_recv_wr *wrs, uint16
 
 uint16_t dv_poll(struct weir_cq *cq, struct weir_wc *wcs, uint16_t max);
 
+/* The key of the queue that an entry is from. */
+uint32_t dv_entry_key(const struct mlx5_cqe64 *cqe);
+
 #endif /* WEIR_MLX5_DV_H */

@@ -110,17 +110,19 @@ dv_ring_entry(const struct dv_ring *ring, uint32_t index)
 }
 
 /*
- * Whether the adapter has written that entry on this lap; only then may the rest be read.
+ * The entry, if the adapter has written it on this lap, or NULL. Only then may the rest be read.
  * dv_create_part() leaves a new ring as if a lap had been written, so the owner bit tells all.
  */
-static __rte_always_inline bool
-dv_ring_holds(const struct dv_ring *ring, uint32_t index, uint8_t *op_own)
+static __rte_always_inline const struct mlx5_cqe64 *
+dv_ring_peek(const struct dv_ring *ring, uint32_t index, uint8_t *op_own)
 {
-	*op_own = load_cqe_owner(dv_ring_entry(ring, index));
+	const struct mlx5_cqe64 *cqe = dv_ring_entry(ring, index);
+
+	*op_own = load_cqe_owner(cqe);
 	if ((*op_own & MLX5_CQE_OWNER_MASK) != ((index & ring->count) != 0))
-		return false;
+		return NULL;
 	rte_io_rmb();
-	return true;
+	return cqe;
 }
 
 /* Gives back the entries before ring->consumed, once all reads of them are done. */
@@ -137,19 +139,6 @@ static __rte_always_inline uint32_t
 load_cqe_qp_number(const struct mlx5_cqe64 *cqe)
 {
 	return rte_be_to_cpu_32(cqe->sop_drop_qpn) & 0xffffff;
-}
-
-static __rte_always_inline bool
-dv_is_from_send_queue(uint8_t op_own)
-{
-	return op_own >> 4 == MLX5_CQE_REQ || op_own >> 4 == MLX5_CQE_REQ_ERR;
-}
-
-/* The key of the queue that the entry is from. */
-static __rte_always_inline uint32_t
-dv_key_in(const struct mlx5_cqe64 *cqe, uint8_t op_own)
-{
-	return dv_key(load_cqe_qp_number(cqe), !dv_is_from_send_queue(op_own));
 }
 
 #endif /* WEIR_MLX5_IO_H */

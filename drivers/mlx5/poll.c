@@ -9,6 +9,46 @@
 
 #define FORMAT_MASK (MLX5_INLINE_SCATTER_32 | MLX5_INLINE_SCATTER_64)
 
+#define ARRIVAL(opcode_, flags_)                                                                   \
+	{                                                                                          \
+		.is_known = true, .receives = true, .opcode = (opcode_), .flags = (flags_)         \
+	}
+
+/* What an entry is, by the high half of its last byte. */
+static const struct kind {
+	bool is_known;
+	bool receives;
+	bool failed;
+	uint8_t opcode; /* These two are an arrival's. */
+	uint8_t flags;
+} __rte_aligned(8) kinds[16] = {
+	[MLX5_CQE_REQ] = {.is_known = true},
+	[MLX5_CQE_REQ_ERR] = {.is_known = true, .failed = true},
+	[MLX5_CQE_RESP_WR_IMM] = ARRIVAL(WEIR_OP_RECV_WRITE, WEIR_WR_IMM),
+	[MLX5_CQE_RESP_SEND] = ARRIVAL(WEIR_OP_RECV, 0),
+	[MLX5_CQE_RESP_SEND_IMM] = ARRIVAL(WEIR_OP_RECV, WEIR_WR_IMM),
+	[MLX5_CQE_RESP_SEND_INV] = ARRIVAL(WEIR_OP_RECV, 0),
+	[MLX5_CQE_RESP_ERR] = {.is_known = true, .receives = true, .failed = true},
+};
+
+static __rte_always_inline const struct kind *
+kind_of(uint8_t op_own)
+{
+	return &kinds[op_own >> 4];
+}
+
+static __rte_always_inline uint32_t
+key_in(const struct mlx5_cqe64 *cqe, uint8_t op_own)
+{
+	return dv_key(load_cqe_qp_number(cqe), kind_of(op_own)->receives);
+}
+
+uint32_t
+dv_entry_key(const struct mlx5_cqe64 *cqe)
+{
+	return key_in(cqe, cqe->op_own);
+}
+
 static enum ibv_wc_status
 status_of(uint8_t syndrome)
 {
@@ -62,7 +102,7 @@ take_send(struct verbs_queue *queue, const struct mlx5_cqe64 *cqe, uint8_t op_ow
 
 		if (slot->block != block)
 			continue;
-		if (unlikely(op_own >> 4 == MLX5_CQE_REQ_ERR))
+		if (unlikely(kind_of(op_own)->failed))
 			return take_failure(queue, position, cqe, wc);
 		if (unlikely(op_own & FORMAT_MASK))
 			break;
@@ -93,19 +133,18 @@ take_recv(struct dv_qp *qp, const struct dv_ring *ring, const struct mlx5_cqe64 
 	const uint32_t index = position & queue->mask;
 	const uint32_t length = rte_be_to_cpu_32(cqe->byte_cnt);
 	const uint8_t format = op_own & FORMAT_MASK;
-	const uint8_t kind = op_own >> 4;
-	const bool has_imm = kind == MLX5_CQE_RESP_WR_IMM || kind == MLX5_CQE_RESP_SEND_IMM;
+	const struct kind *kind = kind_of(op_own);
 
 	if (unlikely(position == queue->posted))
 		return take_nonsense(queue, EBADMSG);
-	if (unlikely(kind == MLX5_CQE_RESP_ERR))
+	if (unlikely(kind->failed))
 		return take_failure(queue, position, cqe, wc);
 	*wc = (struct weir_wc){
 		.id = queue->slots[index].id,
 		.length = length,
 		.imm = cqe->imm_inval_pkey,
-		.opcode = kind == MLX5_CQE_RESP_WR_IMM ? WEIR_OP_RECV_WRITE : WEIR_OP_RECV,
-		.flags = has_imm ? WEIR_WR_IMM : 0,
+		.opcode = kind->opcode,
+		.flags = kind->flags,
 	};
 	if (format != 0 && length > 0) {
 		if (unlikely(length > room_in_entry(ring, format)))
@@ -124,24 +163,15 @@ take_recv(struct dv_qp *qp, const struct dv_ring *ring, const struct mlx5_cqe64 
 	return 1;
 }
 
-static __rte_always_inline bool
-is_known_kind(uint8_t op_own)
-{
-	const uint32_t known = 1u << MLX5_CQE_REQ | 1u << MLX5_CQE_RESP_WR_IMM |
-			       1u << MLX5_CQE_RESP_SEND | 1u << MLX5_CQE_RESP_SEND_IMM |
-			       1u << MLX5_CQE_RESP_SEND_INV | 1u << MLX5_CQE_REQ_ERR |
-			       1u << MLX5_CQE_RESP_ERR;
-
-	/* Both format bits mean compression, which we never ask for. */
-	return (known >> (op_own >> 4) & 1) && (op_own & FORMAT_MASK) != FORMAT_MASK;
-}
-
+/* Or NULL, for nonsense. Both format bits mean compression, which we never ask for. */
 static __rte_always_inline struct dv_queue *
 queue_named_in(struct dv_cq *cq, const struct mlx5_cqe64 *cqe, uint8_t op_own)
 {
-	uint32_t key = dv_key_in(cqe, op_own);
+	uint32_t key = key_in(cqe, op_own);
 	struct dv_queue *queue = *dv_bucket(cq, key);
 
+	if (unlikely(!kind_of(op_own)->is_known || (op_own & FORMAT_MASK) == FORMAT_MASK))
+		return NULL;
 	while (queue != NULL && unlikely(queue->key != key))
 		queue = queue->next;
 	return queue;
@@ -151,21 +181,21 @@ queue_named_in(struct dv_cq *cq, const struct mlx5_cqe64 *cqe, uint8_t op_own)
 static __rte_noinline uint16_t
 ring_poll(struct dv_cq *cq, struct dv_ring *ring, struct weir_wc *wcs, uint16_t max)
 {
+	const struct mlx5_cqe64 *cqe;
 	struct weir_wc *wc = wcs;
 	uint32_t index = ring->consumed;
 	uint8_t op_own;
 
-	for (; wc != wcs + max && dv_ring_holds(ring, index, &op_own); index++) {
-		const struct mlx5_cqe64 *cqe = dv_ring_entry(ring, index);
+	for (; wc != wcs + max && (cqe = dv_ring_peek(ring, index, &op_own)) != NULL; index++) {
 		struct dv_queue *queue = queue_named_in(cq, cqe, op_own);
 
-		if (unlikely(queue == NULL || !is_known_kind(op_own))) {
+		if (unlikely(queue == NULL)) {
 			verbs_dev_note_nonsense(verbs_dev_of(cq->verbs.cq.dev));
 			break;
 		}
 		if (unlikely(queue->verbs->abandoned))
 			continue;
-		if (dv_is_from_send_queue(op_own))
+		if (!kind_of(op_own)->receives)
 			wc += take_send(queue->verbs, cqe, op_own, wc);
 		else
 			wc += take_recv(container_of(queue, struct dv_qp, rq), ring, cqe, op_own,

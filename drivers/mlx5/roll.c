@@ -40,12 +40,10 @@ ring_purge(struct dv_ring *ring, uint32_t key)
 	uint32_t removed = 0;
 	uint8_t op_own;
 
-	while (dv_ring_holds(ring, produced, &op_own))
+	while (dv_ring_peek(ring, produced, &op_own) != NULL)
 		produced++;
 	for (uint32_t index = produced; index-- != ring->consumed;) {
-		const struct mlx5_cqe64 *cqe = dv_ring_entry(ring, index);
-
-		if (dv_key_in(cqe, cqe->op_own) == key)
+		if (dv_entry_key(dv_ring_entry(ring, index)) == key)
 			removed++;
 		else if (removed > 0)
 			entry_move(ring, index, index + removed);

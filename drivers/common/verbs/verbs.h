@@ -197,8 +197,11 @@ verbs_request_length(const struct verbs_qp *qp, const struct weir_send_wr *wr)
 	    ((wr->flags & (WEIR_WR_INLINE | WEIR_WR_IMM)) ||
 	     wr->nb_sges > verbs_dev_of(qp->qp.dev)->max_read_sges || qp->param.read_depth == 0))
 		return -1;
-	for (uint16_t i = 0; i < wr->nb_sges; i++)
-		length += wr->sges[i].length;
+	if (likely(wr->nb_sges == 1))
+		length = wr->sges[0].length;
+	else
+		for (uint16_t i = 0; i < wr->nb_sges; i++)
+			length += wr->sges[i].length;
 	return length > (wr->flags & WEIR_WR_INLINE ? conf->max_inline : INT32_MAX) ? -1 : length;
 }
 
