@@ -75,11 +75,12 @@ $(OUT)/test/reference $(OUT)/test/sample: $(OUT)/test/%: $(OUT)/obj/test/doc/%.o
 	$(call link)
 
 # Roughly the longest first, so that the short ones fill the gaps at the end.
-SINGLE_CPU_TESTS = $(VM_RUNS:%=vm/%) test-asan test-python-light test-vm-nbd test-vm-rig test-suites
+SINGLE_CPU_TESTS = $(VM_RUNS:%=vm/%) test-asan test-python-light test-vm-nbd test-vm-rig \
+	test-mlx5-suites test-suites test-planted
 
 # The tests that run alone leave the CPUs idle half of the time, which goes to work that is not
 # timed. It has the lowest priority there is, and so gives way to them at once.
-SPARE_TIME_WORK := tsan-programs test-model
+SPARE_TIME_WORK := tsan-programs test-model test-barriers
 
 check:
 	@config/packages install build lint
@@ -87,7 +88,7 @@ check:
 	@$(MAKE) test SPARE_TIME_WORK='lint-tidy $(SPARE_TIME_WORK)'
 
 test:
-	@config/packages install build test vm
+	@config/packages install build test vm cross
 	@$(MAKE) $(JOBS) --output-sync all test-doc $(OUT)/test/rsocket $(SINGLE_CPU_TESTS)
 	@$(MAKE) -j$$(($$(nproc) + 1)) test-busy spare-time
 	@$(MAKE) test-tsan
@@ -103,7 +104,7 @@ spare-time:
 
 test-full:
 	@$(MAKE) test STRESS_CHANNELS=600 MODEL_ARGS=--full $(WHOLE_MATRIX) \
-		VM_RUNS='$(ALL_VM_RUNS)' \
+		VM_RUNS='$(ALL_VM_RUNS)' ADAPTER_RUNS='$(ALL_ADAPTER_RUNS)' \
 		PYTEST_MARKS='$(subst not full,(full or not full),$(PYTEST_MARKS))'
 
 test-unit:
@@ -148,7 +149,8 @@ test-proxy-full:
 	@$(MAKE) test-vm-suites $(WHOLE_MATRIX) VM_RUNS='$(call proxy_matrix,rxe siw)'
 
 test-asan:
-	@$(MAKE) $(JOBS) --output-sync VARIANT=asan test-suites $(BUILD)/asan/bin/weir-proxyd
+	@$(MAKE) $(JOBS) --output-sync VARIANT=asan test-suites $(BUILD)/asan/bin/weir-proxyd \
+		$(ADAPTER_ASAN_RUNS:%=host/%)
 
 tsan-programs:
 	@$(MAKE) VARIANT=tsan $(addprefix $(BUILD)/tsan/,test/stress test/race bin/weir-proxyd)
@@ -183,7 +185,7 @@ test-python:
 	@$(MAKE) test-python-light
 	@$(MAKE) test-python-busy
 
-test-python-light: all
+test-python-light: all $(OUT)/test/count
 	@$(PYTEST) $(LIGHT_E2E) test/bench
 
 test-python-busy: all

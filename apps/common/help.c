@@ -10,8 +10,8 @@
 
 static const char address_flags[] =
 	"  --listen URI          Wait for peers at an address: shm://NAME on this host, or\n"
-	"                        rdma://, verbs:// or tcp://HOST:PORT between hosts, or\n"
-	"                        proxy://ADDRESS on the device of weir-proxyd.\n"
+	"                        rdma://, verbs://, mlx5:// or tcp://HOST:PORT between hosts,\n"
+	"                        or proxy://ADDRESS on the device of weir-proxyd.\n"
 	"  --once                With --listen: serve one peer, then exit.\n"
 	"  --connect URI         Connect to a listener, waiting up to connect_timeout for it.\n";
 

@@ -24,7 +24,7 @@ struct params params = {
 
 const char params_help[] =
 	"[uri=]URI           (required) Where weir-blk listens: shm://NAME on this host,\n"
-	"                    or rdma://, verbs:// or tcp://HOST:PORT.\n"
+	"                    or rdma://, verbs://, mlx5:// or tcp://HOST:PORT.\n"
 	"timeout=TIME        How long a request waits for the target, also across a\n"
 	"                    restart, before it fails. Takes us, ms or s; default 30s.\n"
 	"buffer=SIZE         Memory for requests in flight, 256K to 64M; default 16M.\n"

@@ -142,7 +142,7 @@ start_server(struct pair *pair)
 	app_log("the server process did not start%s",
 		strncmp(pair->uri, "shm:", strlen("shm:")) == 0
 			? ""
-			: "; for a daemon on tcp or verbs, give --listen and --connect");
+			: "; for a daemon on tcp, verbs or mlx5, give --listen and --connect");
 	return false;
 }
 

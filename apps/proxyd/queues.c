@@ -14,7 +14,7 @@
 /* Both have two rings or queues, and some more of the driver's. */
 #define QUEUE_MAPPINGS 4
 
-/* The verbs driver adds to a CQ as QPs need it, and the others have no queue to overrun. */
+/* verbs and mlx5 add to a CQ as QPs need it, and the others have no queue to overrun. */
 #define CQ_DEPTH_MIN 1024u
 #define CQ_DEPTH_MAX 32768u
 

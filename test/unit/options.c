@@ -93,7 +93,8 @@ Test(options, addresses_and_devices_are_checked)
 {
 	CHECK_EQ(weir_address_check("shm://a.b_c-9"), 0);
 	check_refused(weir_address_check("echo"), "'echo'", "DRIVER://NAME");
-	check_refused(weir_address_check("udp://x"), "udp://x", "mlx5, proxy, shm, sim, tcp, verbs");
+	check_refused(weir_address_check("udp://x"), "udp://x",
+		      "mlx5, proxy, shm, sim, tcp, verbs");
 	check_refused(weir_address_check("shm://../x"), "shm://../x", "letters");
 	check_refused(weir_address_check("shm://"), "shm://", "1 to 48");
 	CHECK_EQ(weir_dev_check("shm,ring_size=2M"), 0);

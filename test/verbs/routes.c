@@ -36,6 +36,19 @@ expect_no_connect(struct node *node, const char *host, int error, const char *re
 	CHECK_MENTIONS(weir_last_error(), remedy);
 }
 
+VERBS_TEST(routes, mlx5_refuses_another_device_and_points_to_verbs)
+{
+	struct uri uri = uri_of("mlx5", target_host());
+	struct node *node = node_create("");
+
+	CHECK(probe_connect(node, &uri, NULL) == NULL && rte_errno == ENOTSUP);
+	CHECK_MENTIONS(weir_last_error(), target_is_siw() ? "siw0 is not" : "rxe0 is not");
+	CHECK_MENTIONS(weir_last_error(), "verbs://");
+	uri = uri_of("mlx5", "0.0.0.0");
+	CHECK(weir_listen(node->poller, uri.text, NULL, node) == NULL && rte_errno == ENOTSUP);
+	CHECK_MENTIONS(weir_last_error(), "verbs://");
+}
+
 VERBS_TEST(routes, ipv6_works)
 {
 	char host[64];
