@@ -3,7 +3,6 @@
 
 CROSS_ARCH ?= $(if $(filter aarch64,$(shell uname -m)),x86_64,aarch64)
 CROSS_OUT = $(BUILD)/$(CROSS_ARCH)
-CROSS_OBJDUMP ?= llvm-objdump
 CROSS_GOALS ?= every-program
 
 DEBIAN_aarch64 := arm64

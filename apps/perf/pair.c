@@ -163,16 +163,27 @@ client_main(struct weir_poller *poller, void *context)
 	return EXIT_FAILURE;
 }
 
-/* A test that went round the daemon would give figures that are not the proxy's. */
+static bool
+names_driver(const char *spec, const char *driver)
+{
+	return strcspn(spec, ",") == strlen(driver) && strncmp(spec, driver, strlen(driver)) == 0;
+}
+
+/* A test that went round a device would give figures that are not that device's. */
 static const char *
 choose_scheme(const struct app_args *args)
 {
-	static const char proxy[] = "proxy";
+	const char *scheme = "shm";
 
-	for (unsigned int i = 0; i < args->dev_count; i++)
-		if (strncmp(args->devs[i], proxy, strlen(proxy)) == 0)
-			return proxy;
-	return "shm";
+	for (unsigned int i = 0; i < args->dev_count; i++) {
+		if (names_driver(args->devs[i], "proxy"))
+			scheme = "proxy";
+		else if (!names_driver(args->devs[i], "shm"))
+			app_bad_usage("--dev %s needs --listen or --connect; without them the test "
+				      "runs on shm://",
+				      args->devs[i]);
+	}
+	return scheme;
 }
 
 static void

@@ -91,8 +91,10 @@ cq_claim_register(struct dv_cq *cq)
 		cq->thread = attr.td;
 		return;
 	}
-	WEIR_LOG(INFO, "%s has no doorbell register to spare (%s), so BlueFlame is off",
-		 dev->dev.name, strerror(errno));
+	if (!cq->went_without)
+		WEIR_LOG(INFO, "%s has no doorbell register to spare (%s), so BlueFlame is off",
+			 dev->dev.name, strerror(errno));
+	cq->went_without = true;
 	if (attr.td != NULL)
 		ibv_dealloc_td(attr.td);
 }
@@ -112,7 +114,10 @@ qp_show(struct ibv_qp *ibv, struct mlx5dv_qp *shown)
 	return mlx5dv_init_obj(&object, MLX5DV_OBJ_QP) == 0;
 }
 
-/* Whether the rings are as post.c takes them to be. WQE signatures would widen the receives. */
+/*
+ * post.c relies on this: the send ring holds the full depth of the longest WQE, and a receive
+ * is one pointer, which it is not with WQE signatures.
+ */
 static bool
 qp_is_usable(struct ibv_qp *ibv, const struct ibv_qp_cap *asked)
 {
@@ -163,14 +168,19 @@ dv_create_on_device(const struct verbs_dev *dev, struct ibv_pd *pd, struct ibv_q
 static void
 sq_choose_register(struct dv_sq *sq, struct dv_cq *cq, const struct mlx5dv_qp *shown)
 {
-	sq->shared_bell.base = shown->bf.reg;
-	sq->bell = cq->domain == NULL ? &sq->shared_bell : &cq->bell;
-	if (sq->bell->base != NULL)
+	if (cq->domain == NULL) {
+		sq->shared_doorbell.base = shown->bf.reg;
+		sq->doorbell = &sq->shared_doorbell;
 		return;
-	cq->bell = (struct dv_register){
+	}
+	sq->doorbell = &cq->doorbell;
+	/* Only the domain's first QP sets it up. From then on it is the poller's. */
+	if (cq->doorbell.base != NULL)
+		return;
+	cq->doorbell = (struct dv_register){
 		.base = shown->bf.reg,
 		.half = shown->bf.size,
-		.flame_max = dv_dev_of(cq->verbs.cq.dev)->blueflame ? shown->bf.size : 0,
+		.blueflame_max = dv_dev_of(cq->verbs.cq.dev)->blueflame ? shown->bf.size : 0,
 	};
 }
 

@@ -30,7 +30,7 @@ check_adapter(struct ibv_device *adapter)
 	if (!mlx5dv_is_supported(adapter))
 		return weir_fail(ENOTSUP,
 				 "RDMA device %s is not an mlx5 (ConnectX) adapter; use a "
-				 "verbs:// address",
+				 "verbs:// address, or the device 'verbs'",
 				 ibv_get_device_name(adapter));
 	for (size_t i = 0; i < RTE_DIM(signatures); i++)
 		if (getenv(signatures[i]) != NULL)

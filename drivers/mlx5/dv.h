@@ -16,7 +16,7 @@
 
 #include "common/verbs/verbs.h"
 
-#define DV_BLOCK MLX5_SEND_WQE_BB /* A send WQE takes whole blocks... */
+#define DV_BLOCK MLX5_SEND_WQE_BB /* A send WQE takes whole blocks (WQEBBs)... */
 #define DV_SEGMENT 16		  /* ...and gives its size in these. */
 #define DV_SEGMENTS_MAX 63
 #define DV_RING_MAX 32768 /* Doorbell records count modulo 65536. */
@@ -43,8 +43,8 @@ struct dv_dev {
 struct dv_register {
 	char *base;
 	uint32_t offset;
-	uint32_t half;	    /* 0 if other threads may write to it too. */
-	uint32_t flame_max; /* Bytes of the longest WQE to copy there, or 0. */
+	uint32_t half;		/* 0 if other threads may write to it too. */
+	uint32_t blueflame_max; /* Bytes of the longest WQE to copy there, or 0. */
 };
 
 /* Belongs to the thread of its CQ. */
@@ -62,8 +62,8 @@ struct dv_queue {
 struct dv_sq {
 	struct dv_queue queue;
 	uint16_t head; /* Blocks posted. */
-	struct dv_register *bell;
-	struct dv_register shared_bell;
+	struct dv_register *doorbell;
+	struct dv_register shared_doorbell;
 } __rte_cache_aligned;
 
 struct dv_qp {
@@ -88,7 +88,8 @@ struct dv_cq {
 	/* From the first QP that sends here. With no thread domain, they are NULL. */
 	struct ibv_td *thread;
 	struct ibv_pd *domain;
-	struct dv_register bell;
+	bool went_without;
+	struct dv_register doorbell;
 	struct dv_ring rings[VERBS_CQ_PARTS_MAX];
 	struct dv_queue *buckets[DV_BUCKETS];
 };
@@ -135,7 +136,7 @@ struct ibv_cq *dv_create_part(struct verbs_cq *cq, uint32_t depth);
 struct ibv_qp *dv_create_on_device(const struct verbs_dev *dev, struct ibv_pd *pd,
 				   struct ibv_qp_init_attr *attr);
 
-/* roll.c: on the CQ's thread. */
+/* queues.c: on the CQ's thread. */
 
 /* Before the queue's first request goes to the adapter. */
 void dv_queue_list(struct dv_queue *queue);

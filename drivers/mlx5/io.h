@@ -78,19 +78,19 @@ dv_sq_block(const struct dv_sq *sq, uint32_t counter)
 }
 
 /*
- * Publishes the sends up to sq->head, of which the last starts at block "last". With "flames" the
- * register gets that whole WQE (BlueFlame), which saves the adapter fetching it.
+ * Publishes the sends up to sq->head, of which the last starts at block "last". By BlueFlame, the
+ * register gets that whole WQE, which saves the adapter fetching it.
  */
 static __rte_always_inline void
-dv_sq_ring(struct dv_sq *sq, uint16_t last, bool flames)
+dv_sq_ring(struct dv_sq *sq, uint16_t last, bool by_blueflame)
 {
-	struct dv_register *bell = sq->bell;
-	char *to = bell->base + bell->offset;
+	struct dv_register *doorbell = sq->doorbell;
+	char *to = doorbell->base + doorbell->offset;
 	uint16_t head = sq->head;
 
 	dv_queue_publish(&sq->queue, head);
 	combining_barrier();
-	if (flames) {
+	if (by_blueflame) {
 		do {
 			store_register_block(to, dv_sq_block(sq, last));
 			to += DV_BLOCK;
@@ -99,7 +99,7 @@ dv_sq_ring(struct dv_sq *sq, uint16_t last, bool flames)
 		store_register_word(to, dv_sq_block(sq, last));
 	}
 	combining_barrier();
-	bell->offset ^= bell->half;
+	doorbell->offset ^= doorbell->half;
 }
 
 static __rte_always_inline struct mlx5_cqe64 *

@@ -3,6 +3,7 @@
 /* Reading CQEs. */
 
 #include <rte_cycles.h>
+#include <rte_log.h>
 
 #include "base/copy.h"
 #include "io.h"
@@ -71,23 +72,47 @@ status_of(uint8_t syndrome)
 	return statuses[syndrome] ?: IBV_WC_GENERAL_ERR;
 }
 
+/* The status that a program sees has lost what the adapter's maker would ask for. */
+static void
+log_entry(const struct weir_cq *cq, const struct mlx5_cqe64 *cqe)
+{
+	const struct mlx5_err_cqe *error = (const struct mlx5_err_cqe *)cqe;
+
+	WEIR_LOG(WARNING,
+		 "%s wrote a bad CQE for QP %#x: op_own %#04x, WQE counter %u, "
+		 "syndrome 0x%02x, vendor syndrome 0x%02x",
+		 cq->dev->name, load_cqe_qp_number(cqe), cqe->op_own,
+		 rte_be_to_cpu_16(cqe->wqe_counter), error->syndrome, error->vendor_err_synd);
+}
+
 /* The take_ functions return how many completions they wrote. */
 
 static __rte_cold __rte_noinline uint16_t
 take_failure(struct verbs_queue *queue, uint32_t position, const struct mlx5_cqe64 *cqe,
 	     struct weir_wc *wc)
 {
-	return verbs_queue_fail(queue, position,
-				status_of(((const struct mlx5_err_cqe *)cqe)->syndrome), wc);
+	enum ibv_wc_status status = status_of(((const struct mlx5_err_cqe *)cqe)->syndrome);
+
+	if (!queue->halted && status != IBV_WC_WR_FLUSH_ERR && status != IBV_WC_RETRY_EXC_ERR)
+		log_entry(&queue->cq->cq, cqe);
+	return verbs_queue_fail(queue, position, status, wc);
 }
 
 /* No later entry is believed. The control side fails the QP, and only then does it flush. */
 static __rte_cold __rte_noinline uint16_t
-take_nonsense(struct verbs_queue *queue, int error)
+take_nonsense(struct verbs_queue *queue, const struct mlx5_cqe64 *cqe, int error)
 {
+	log_entry(&queue->cq->cq, cqe);
 	queue->abandoned = true;
 	verbs_qp_note_fault(queue->qp, error);
 	return 0;
+}
+
+static __rte_cold __rte_noinline void
+give_up_device(const struct weir_cq *cq, const struct mlx5_cqe64 *cqe)
+{
+	if (verbs_dev_note_nonsense(verbs_dev_of(cq->dev)))
+		log_entry(cq, cqe);
 }
 
 /* The entry names its WQE's first block. We never let a READ's answer come in the entry. */
@@ -111,7 +136,7 @@ take_send(struct verbs_queue *queue, const struct mlx5_cqe64 *cqe, uint8_t op_ow
 		queue->flush_at = 0;
 		return 1;
 	}
-	return take_nonsense(queue, EBADMSG);
+	return take_nonsense(queue, cqe, EBADMSG);
 }
 
 /* How long a message can be that comes in an entry of this format (scatter-to-CQE). */
@@ -121,6 +146,13 @@ room_in_entry(const struct dv_ring *ring, uint8_t format)
 	if (format == MLX5_INLINE_SCATTER_32)
 		return 32;
 	return format == MLX5_INLINE_SCATTER_64 ? ring->entry_size - sizeof(struct mlx5_cqe64) : 0;
+}
+
+/* The longer ones are in the first half of a wide entry, before its fields. */
+static __rte_always_inline const void *
+bytes_in_entry(const struct mlx5_cqe64 *cqe, uint8_t format)
+{
+	return format == MLX5_INLINE_SCATTER_64 ? cqe - 1 : cqe;
 }
 
 /* Receives complete in the order that they were posted. */
@@ -136,7 +168,7 @@ take_recv(struct dv_qp *qp, const struct dv_ring *ring, const struct mlx5_cqe64 
 	const struct kind *kind = kind_of(op_own);
 
 	if (unlikely(position == queue->posted))
-		return take_nonsense(queue, EBADMSG);
+		return take_nonsense(queue, cqe, EBADMSG);
 	if (unlikely(kind->failed))
 		return take_failure(queue, position, cqe, wc);
 	*wc = (struct weir_wc){
@@ -148,14 +180,13 @@ take_recv(struct dv_qp *qp, const struct dv_ring *ring, const struct mlx5_cqe64 
 	};
 	if (format != 0 && length > 0) {
 		if (unlikely(length > room_in_entry(ring, format)))
-			return take_nonsense(queue, EBADMSG);
+			return take_nonsense(queue, cqe, EBADMSG);
 		/* The adapter has not written the buffer, and may not have measured it. */
 		if (likely(length <= queue->slots[index].length)) {
-			weir_copy(qp->buffers[index], cqe - (format == MLX5_INLINE_SCATTER_64),
-				  length);
+			weir_copy(qp->buffers[index], bytes_in_entry(cqe, format), length);
 		} else {
 			wc->status = WEIR_STATUS_LENGTH;
-			take_nonsense(queue, EMSGSIZE);
+			take_nonsense(queue, cqe, EMSGSIZE);
 		}
 	}
 	queue->completed = position + 1;
@@ -190,7 +221,7 @@ ring_poll(struct dv_cq *cq, struct dv_ring *ring, struct weir_wc *wcs, uint16_t 
 		struct dv_queue *queue = queue_named_in(cq, cqe, op_own);
 
 		if (unlikely(queue == NULL)) {
-			verbs_dev_note_nonsense(verbs_dev_of(cq->verbs.cq.dev));
+			give_up_device(&cq->verbs.cq, cqe);
 			break;
 		}
 		if (unlikely(queue->verbs->abandoned))

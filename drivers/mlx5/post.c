@@ -154,25 +154,24 @@ sends_take(struct dv_qp *qp, const struct weir_send_wr *wrs, uint16_t count, boo
 	if (size > 0)
 		dv_sq_ring(&qp->sq, last,
 			   posted - first == 1 && size > 1 &&
-				   size * DV_SEGMENT <= qp->sq.bell->flame_max);
+				   size * DV_SEGMENT <= qp->sq.doorbell->blueflame_max);
 	return posted - first;
 }
 
-/* Returns whether the adapter may be given sends, and if not, takes or refuses these. */
-static __rte_cold __rte_noinline bool
-sq_open(struct dv_qp *qp, const struct weir_send_wr *wrs, uint16_t *count)
+static __rte_cold __rte_noinline uint16_t
+sends_take_to_flush(struct dv_qp *qp, const struct weir_send_wr *wrs, uint16_t count)
 {
-	if (!__atomic_load_n(&qp->verbs.may_send, __ATOMIC_ACQUIRE)) {
-		rte_errno = EINVAL;
-		*count = 0;
+	return sends_take(qp, wrs, count, false);
+}
+
+/* Returns whether the QP takes sends yet. */
+static __rte_cold __rte_noinline bool
+sq_open(struct dv_qp *qp)
+{
+	if (!__atomic_load_n(&qp->verbs.may_send, __ATOMIC_ACQUIRE))
 		return false;
-	}
 	/* A QP that failed before it was ready has nothing on the adapter, and must get nothing. */
 	qp->verbs.sq.abandoned |= !qp->verbs.was_up;
-	if (qp->verbs.sq.abandoned) {
-		*count = sends_take(qp, wrs, *count, false);
-		return false;
-	}
 	dv_queue_list(&qp->sq.queue);
 	return true;
 }
@@ -182,12 +181,12 @@ dv_post_send(struct weir_qp *base, const struct weir_send_wr *wrs, uint16_t coun
 {
 	struct dv_qp *qp = dv_qp_of(verbs_qp_of(base));
 
-	if (unlikely(!qp->sq.queue.listed || qp->verbs.sq.abandoned)) {
-		uint16_t taken = count;
-
-		if (!sq_open(qp, wrs, &taken))
-			return taken;
+	if (unlikely(!qp->sq.queue.listed) && !sq_open(qp)) {
+		rte_errno = EINVAL;
+		return 0;
 	}
+	if (unlikely(qp->verbs.sq.abandoned))
+		return sends_take_to_flush(qp, wrs, count);
 	return sends_take(qp, wrs, count, true);
 }
 

@@ -3,6 +3,9 @@
 /* The verbs driver's table and options, and its share in making CQs and QPs. */
 
 #include <stdlib.h>
+#include <string.h>
+
+#include <infiniband/mlx5dv.h>
 
 #include "common/verbs/table.h"
 #include "generic.h"
@@ -16,6 +19,19 @@ static const struct weir_option options[] = {
 };
 
 static struct weir_driver verbs_driver;
+
+/* libmlx5 would then abort the process as the control thread destroys a QP during a poll. */
+static int
+check_adapter(struct ibv_device *adapter)
+{
+	const char *single = getenv("MLX5_SINGLE_THREADED");
+
+	if (single == NULL || strcmp(single, "1") != 0 || !mlx5dv_is_supported(adapter))
+		return 0;
+	return weir_fail(ENOTSUP,
+			 "MLX5_SINGLE_THREADED=1 takes away locks that verbs needs on %s; unset it",
+			 ibv_get_device_name(adapter));
+}
 
 static struct ibv_cq *
 create_part(struct verbs_cq *cq, uint32_t depth)
@@ -63,7 +79,8 @@ queue_forget(struct verbs_queue *queue)
 static struct weir_dev *
 generic_open(const void *conf, int socket_id __rte_unused)
 {
-	static const struct verbs_ops ops = {NULL, create_part, create_on_device, queue_forget};
+	static const struct verbs_ops ops = {check_adapter, create_part, create_on_device,
+					     queue_forget};
 	struct verbs_dev *dev = calloc(1, sizeof(*dev));
 
 	if (dev == NULL)

@@ -292,7 +292,12 @@ struct weir_driver {
 	 */
 	struct weir_mr *(*reg_file)(struct weir_dev *dev, void *addr, size_t length, int fd,
 				    bool mappable);
-	void (*dereg_mr)(struct weir_mr *mr); /* No access happens after it returns. */
+	/*
+	 * No access happens after it returns, with one exception: a poll may itself copy a short
+	 * message into its receive. So memory outlives the receives that are posted in it, or else
+	 * their QP and any poll that was under way when that was destroyed.
+	 */
+	void (*dereg_mr)(struct weir_mr *mr);
 
 	struct weir_cq *(*create_cq)(struct weir_dev *dev, uint32_t depth);
 	void (*destroy_cq)(struct weir_cq *cq); /* Once its QPs are destroyed. */

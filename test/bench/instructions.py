@@ -14,7 +14,6 @@ from rows import Section
 MESSAGES = 8192
 PREFIXES = {"mlx5": "dv", "verbs": "generic"}
 ENTRY_POINTS = ("post_send", "post_recv", "poll")
-WITHOUT_LOCKS = "MLX5_SINGLE_THREADED"
 
 COUNT = Unit("instr.", 1, lower_is_better=True)
 
@@ -33,16 +32,15 @@ class Count:
     driver: str
     burst: int
     payload: str
-    locks: bool = True
 
     @property
     def name(self) -> str:
-        return self.driver + ("" if self.locks else f", with {WITHOUT_LOCKS}=1")
+        return self.driver
 
     def measure(self) -> float:
         functions = [f"{PREFIXES[self.driver]}_{name}" for name in ENTRY_POINTS]
         # Binding at the start keeps the dynamic linker out of the count.
-        env = {"LD_BIND_NOW": "1", WITHOUT_LOCKS: "0" if self.locks else "1"}
+        env = {"LD_BIND_NOW": "1"}
         with tempfile.TemporaryDirectory() as folder:
             profile = Path(folder, "profile")
             command = ["valgrind", "--tool=callgrind", f"--callgrind-out-file={profile}",
@@ -56,9 +54,8 @@ class Count:
 
 def section(host: Host) -> Section:
     def row(key: str, title: str, burst: int, payload: str) -> Row:
-        modes = tuple(Count(host, "verbs", burst, payload, locks) for locks in (True, False))
         return Row(f"instructions-{key}", title, COUNT, Count(host, "mlx5", burst, payload),
-                   "verbs", modes, 0.5)
+                   "verbs", (Count(host, "verbs", burst, payload),), 0.5)
 
     return Section("instructions", "mlx5 beside verbs, MODELLED: post and poll of a 64 B message", [
         row("burst", "Inline, bursts of 32", 32, "inline"),

@@ -59,6 +59,12 @@ struct connectx_entry {
 
 void connectx_inject(uint32_t qp_number, const struct connectx_entry *entry);
 
+/* Tells the context that has this QP that the adapter has died, and pauses it. */
+void connectx_fail_device(uint32_t qp_number);
+
+/* Has the QP's receive CQ, which is empty, go on as if that many entries had been written. */
+void connectx_set_entry_count(uint32_t qp_number, uint32_t count);
+
 /* Entries that the consumer has not given back, in all CQs. */
 uint32_t connectx_unread_entries(void);
 

@@ -88,6 +88,14 @@ connectx_inject(uint32_t qp_number, const struct connectx_entry *entry)
 	model_unlock();
 }
 
+void
+connectx_set_entry_count(uint32_t qp_number, uint32_t count)
+{
+	model_lock();
+	qp_get(qp_number)->recv_cq->produced = count;
+	model_unlock();
+}
+
 uint32_t
 connectx_unread_entries(void)
 {

@@ -120,13 +120,14 @@ deliver_send(struct qp *peer, const struct request *request)
 	struct pieces buffer;
 
 	receive_read(peer, &buffer);
-	if (entry.length > buffer.length)
-		return refuse_receive(peer, LOCAL_LENGTH, REMOTE_INVALID);
-	if (!may_touch_all(peer, &buffer, entry.length, IBV_ACCESS_LOCAL_WRITE))
-		return refuse_receive(peer, LOCAL_PROTECTION, REMOTE_OPERATION);
+	/* An adapter need not look at a buffer that it does not write. */
 	if (peer->scatters && entry.length > 0 && entry.length <= peer->recv_cq->entry_size / 2) {
 		entry.format = entry.length <= 32 ? 1 : 2;
 		buffer.list[0] = (struct piece){(uintptr_t)bytes, sizeof(bytes), 0};
+	} else if (entry.length > buffer.length) {
+		return refuse_receive(peer, LOCAL_LENGTH, REMOTE_INVALID);
+	} else if (!may_touch_all(peer, &buffer, entry.length, IBV_ACCESS_LOCAL_WRITE)) {
+		return refuse_receive(peer, LOCAL_PROTECTION, REMOTE_OPERATION);
 	}
 	copy(buffer.list, request->local.list, entry.length);
 	complete_receive(peer, entry);

@@ -72,6 +72,7 @@ struct qp {
 	uint32_t number;
 	uint32_t user_index;
 	uint32_t pd;
+	bool is_signed;
 	bool scatters;
 	const volatile uint32_t *records;
 	const struct uar *uar;

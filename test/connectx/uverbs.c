@@ -157,7 +157,7 @@ create_qp(struct file *file, const struct ib_uverbs_create_qp *command,
 	struct qp *qp = table_add(&qps, sizeof(*qp), &handle);
 
 	INSIST(command->qp_type == IBV_QPT_RC && !command->is_srq && !command->sq_sig_all &&
-		       !(own->flags & (MLX5_QP_FLAG_SIGNATURE | MLX5_QP_FLAG_ALLOW_SCATTER_CQE)),
+		       !(own->flags & MLX5_QP_FLAG_ALLOW_SCATTER_CQE),
 	       "that kind of QP is not modelled");
 	*qp = (struct qp){
 		.file = file,
@@ -165,6 +165,7 @@ create_qp(struct file *file, const struct ib_uverbs_create_qp *command,
 		.number = qp_number_of(handle),
 		.user_index = file->cqe_version_1 ? own->uidx : 0,
 		.pd = command->pd_handle,
+		.is_signed = own->flags & MLX5_QP_FLAG_SIGNATURE,
 		.scatters = own->flags & MLX5_QP_FLAG_SCATTER_CQE,
 		.records = user_pointer(own->db_addr),
 		.uar = table_get(&uars, own->bfreg_index),
@@ -196,6 +197,7 @@ modify_qp(const struct ib_uverbs_modify_qp *command)
 	struct qp *qp = table_get(&qps, command->qp_handle);
 	enum ibv_qp_state state = command->qp_state;
 
+	INSIST(!qp->is_signed, "WQE signatures are not modelled");
 	if (state != IBV_QPS_ERR && state != qp->state + 1 &&
 	    !(state == IBV_QPS_INIT && qp->state == state))
 		return EINVAL;
@@ -227,6 +229,16 @@ uverbs_raise(struct qp *qp, enum ibv_event_type type)
 {
 	async_push(qp->file, (struct ib_uverbs_async_event_desc){qp->user_handle, type, 0});
 	qp->async_events++;
+}
+
+void
+connectx_fail_device(uint32_t qp_number)
+{
+	model_lock();
+	async_push(qp_get(qp_number)->file,
+		   (struct ib_uverbs_async_event_desc){.event_type = IBV_EVENT_DEVICE_FATAL});
+	connectx.paused = true;
+	model_unlock();
 }
 
 /* libibverbs waits until all that it has read are acknowledged. The unread go with the QP. */

@@ -67,6 +67,7 @@ def test_addresses(lab, flag, address, words):
 
 
 @pytest.mark.parametrize("args, words", [
+    (["--dev", "mlx5,blueflame=off"], ["--dev mlx5", "shm://", "--connect"]),
     (["--test", "speed"], ["--test", "'speed'", "lat, rate or bw"]),
     (["--size", "65M"], ["--size", "'65M'", "0 to 64M"]),
     (["--size", "-1"], ["--size", "'-1'", "0 to 64M"]),

@@ -21,6 +21,41 @@ MLX5_TEST(device, wqe_signatures_are_refused_whatever_their_value)
 	}
 }
 
+MLX5_TEST(device, signatures_that_are_turned_on_later_fail_a_new_qp)
+{
+	struct end *end = end_open((struct end_conf){0});
+
+	setenv("MLX5_QP_SIGNATURE", "1", 1);
+	CHECK(end->driver->create_qp(end->dev, &end->qp->conf) == NULL && rte_errno == ENOTSUP);
+	unsetenv("MLX5_QP_SIGNATURE");
+}
+
+/* libmlx5 would abort when the control thread destroys a QP during a poll. */
+MLX5_TEST(device, verbs_refuses_a_libmlx5_without_locks)
+{
+	setenv("MLX5_SINGLE_THREADED", "1", 1);
+	CHECK(weir_dev_open("verbs", SOCKET_ID_ANY) == NULL && rte_errno == ENOTSUP);
+	CHECK_MENTIONS(weir_last_error(), "MLX5_SINGLE_THREADED");
+	end_open((struct end_conf){0});
+	unsetenv("MLX5_SINGLE_THREADED");
+}
+
+MLX5_TEST(device, one_that_dies_is_flushed_by_the_driver_and_then_left_alone)
+{
+	struct pair pair = pair_open((struct end_conf){0});
+	const volatile __be32 *records = rings_of(qp_of(pair.a)).dbrec;
+
+	connectx_fail_device(qp_number(pair.a));
+	for (uint32_t id = 0; id < 3; id++) {
+		end_recv(pair.a, id, 0, 8);
+		end_send(pair.a, id, 0, 8);
+		inbox_expect(&pair.a->recvs, id, WEIR_STATUS_FLUSHED);
+		inbox_expect(&pair.a->sends, id, WEIR_STATUS_FLUSHED);
+		CHECK(be32toh(records[MLX5_RCV_DBR]) == 1 && be32toh(records[MLX5_SND_DBR]) == 1);
+	}
+	end_expect_event(pair.a, WEIR_DEV_REMOVED);
+}
+
 static uint64_t
 scattered_of(const char *options, uint32_t length)
 {

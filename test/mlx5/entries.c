@@ -2,8 +2,10 @@
 
 /* The same CQEs through the driver and through libmlx5, and CQEs that make no sense. */
 
+#include <stdio.h>
 #include <stdlib.h>
 
+#include "base/error.h"
 #include "suite.h"
 
 #define ID 42
@@ -127,6 +129,28 @@ MLX5_TEST(entries, every_syndrome_reads_as_through_libmlx5)
 	}
 	/* All from FLUSHED to FATAL, and never success. */
 	CHECK_EQ(seen, (2u << WEIR_STATUS_FATAL) - (1u << WEIR_STATUS_FLUSHED));
+}
+
+MLX5_TEST(entries, the_first_failure_is_logged_in_the_adapters_terms)
+{
+	const struct connectx_entry entry = {.kind = MLX5_CQE_REQ_ERR, .syndrome = 0x02};
+	struct end *end = connected_end(NULL);
+	const char *first;
+	char text[1024] = "";
+	FILE *log = fmemopen(text, sizeof(text) - 1, "w");
+
+	CHECK(log != NULL && rte_openlog_stream(log) == 0);
+	rte_log_set_level(weir_logtype, RTE_LOG_WARNING);
+	for (int i = 0; i < 2; i++) {
+		provoke(end, entry, WEIR_OP_SEND, ROOM);
+		inbox_expect(&end->sends, ID, WEIR_STATUS_FATAL);
+	}
+	rte_log_set_level(weir_logtype, RTE_LOG_ERR);
+	rte_openlog_stream(stderr);
+	fclose(log);
+	CHECK_MENTIONS(text, "syndrome 0x02, vendor syndrome 0x5c");
+	first = strchr(text, '\n');
+	CHECK(first != NULL && first[1] == '\0');
 }
 
 static const struct connectx_entry good_arrival = {.receives = true, .kind = MLX5_CQE_RESP_SEND};

@@ -42,7 +42,7 @@ test-planted/%: $(OUT)/planted/% FORCE
 		{ cat $<.log; echo "The planted bug $* was not caught." >&2; exit 1; }; \
 		echo "  CAUGHT $*: $$cause"
 
-MLX5_DATA_PATH := $(addprefix obj/drivers/mlx5/,post.o poll.o roll.o)
+MLX5_DATA_PATH := $(addprefix obj/drivers/mlx5/,post.o poll.o queues.o)
 
 test-barriers: $(MLX5_DATA_PATH:%=$(OUT)/%) cross
 	@echo "  barriers"
@@ -55,7 +55,8 @@ test-hw:
 	@[ -n '$(ADDR)' ] || { echo "Usage: make test-hw ADDR=ADDRESS, the IPv4 address of a" \
 		"ConnectX adapter of this host." >&2; exit 2; }
 	@config/packages install build test bench
-	@$(MAKE) $(JOBS) $(ADAPTER_SUITES:%=$(OUT)/test/%)
+	@$(MAKE) $(JOBS) all $(ADAPTER_SUITES:%=$(OUT)/test/%)
+	@test/mlx5/preflight $(OUT)/bin/weir-perf '$(ADDR)'
 	@for run in $(ALL_ADAPTER_RUNS); do \
 		WEIR_TEST_ADAPTER='$(ADDR)' $(MAKE) host/$$run || exit; \
 	done

@@ -87,11 +87,13 @@ verbs_qp_note_fault(struct verbs_qp *qp, int error)
 		hub_raise_alarm(&verbs_hub);
 }
 
-void
+bool
 verbs_dev_note_nonsense(struct verbs_dev *dev)
 {
-	if (!__atomic_exchange_n(&dev->talks_nonsense, true, __ATOMIC_RELAXED))
-		hub_raise_alarm(&verbs_hub);
+	if (__atomic_exchange_n(&dev->talks_nonsense, true, __ATOMIC_RELAXED))
+		return false;
+	hub_raise_alarm(&verbs_hub);
+	return true;
 }
 
 void

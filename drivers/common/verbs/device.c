@@ -25,9 +25,10 @@ adapters_list(void)
 		return list;
 	if (list != NULL)
 		ibv_free_device_list(list);
-	weir_fail(ENODEV, "this machine has no RDMA device; load the adapter's kernel driver and "
-			  "install ibverbs-providers, make a software device with 'rdma link add "
-			  "rxe0 type rxe netdev INTERFACE', or use a tcp:// address");
+	weir_fail(ENODEV,
+		  "this machine has no RDMA device; load the adapter's kernel driver and "
+		  "install ibverbs-providers, or use a tcp:// address (for verbs://, "
+		  "'rdma link add rxe0 type rxe netdev INTERFACE' makes a software device)");
 	return NULL;
 }
 
@@ -75,7 +76,7 @@ adapter_open(struct verbs_dev *dev, struct ibv_device *adapter, uint8_t wanted_p
 	struct ibv_context *context;
 	int port;
 
-	if (dev->ops->check_adapter != NULL && dev->ops->check_adapter(adapter) < 0)
+	if (dev->ops->check_adapter(adapter) < 0)
 		return -rte_errno;
 	context = ibv_open_device(adapter);
 	if (context == NULL)

@@ -19,13 +19,13 @@
 	{VERBS_OPTION(traffic_class, COUNT), .max = 255, .fallback = "0", \
 	 .help = "The traffic class byte: four times the DSCP."}, \
 	{VERBS_OPTION(ack_timeout, COUNT), .min = 1, .max = 31, .fallback = "14", \
-	 .help = "A packet is sent again after 4.096 us times 2 to this power. Not on iWARP."}, \
+	 .help = "A packet is sent again after 4.096 us times 2 to this power (InfiniBand, RoCE)."}, \
 	{VERBS_OPTION(retry_count, COUNT), .max = 7, .fallback = "6", \
-	 .help = "Times that a packet is sent again; rxe takes 7 as for ever. Not on iWARP."}, \
+	 .help = "Times that a packet is sent again (InfiniBand, RoCE). rxe takes 7 as for ever."}, \
 	{VERBS_OPTION(paging, CHOICE), VERBS_ON_OR_OFF, \
 	 .help = "Offer on-demand paging, if the device has it."}, \
 	{VERBS_OPTION(max_inline, BYTES), .max = 1024, .fallback = "512", \
-	 .help = "Longest inline send to ask the device for."}, \
+	 .help = "Longest inline send to ask the device for. It may grant less."}, \
 	{VERBS_OPTION(max_sges, COUNT), .min = 1, .max = VERBS_SGES_MAX, .fallback = "16", \
 	 .help = "Longest gather list to ask the device for."}, \
 	{VERBS_OPTION(max_send_depth, COUNT), .min = 1, .max = 1 << 16, .fallback = "16384", \

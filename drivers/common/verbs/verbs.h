@@ -47,7 +47,7 @@ struct verbs_queue;
 
 /* A driver's own part in the shared control operations. */
 struct verbs_ops {
-	/* NULL, or fails for an adapter that the driver cannot use. */
+	/* Fails for an adapter that the driver cannot use. */
 	int (*check_adapter)(struct ibv_device *adapter);
 	/* As ibv_create_cq(), for the CQ's next part. */
 	struct ibv_cq *(*create_part)(struct verbs_cq *cq, uint32_t depth);
@@ -229,8 +229,8 @@ int verbs_event_fd(void);
  */
 void verbs_qp_note_fault(struct verbs_qp *qp, int error);
 
-/* From a CQ's thread: has the control side give the device up. */
-void verbs_dev_note_nonsense(struct verbs_dev *dev);
+/* From a CQ's thread: has the control side give the device up. True the first time. */
+bool verbs_dev_note_nonsense(struct verbs_dev *dev);
 
 int verbs_async_open(struct verbs_dev *dev);
 void verbs_async_close(struct verbs_dev *dev);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* A CQ's roll of the queues that complete on it, and the purge of one that has gone. */
+/* A CQ's table of the queues that complete on it, and the purge of one that has gone. */
 
 #include <string.h>
 
