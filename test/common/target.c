@@ -93,7 +93,7 @@ static const struct target named_targets[] = {
 const struct target *target;
 uint64_t test_arrivals;
 static bool on_rdma; /* Of the kernel's. */
-static char specs[2][128];
+static char adapter_specs[2][128];
 static struct daemon *proxyd;
 
 static const char *
@@ -217,25 +217,22 @@ target_selection_is_modelled(void)
 
 /* A host may have several adapters. */
 static void
-name_specs(void)
+name_adapter(void)
 {
-	char device[WEIR_DEV_NAME_SIZE] = "";
+	char device[WEIR_DEV_NAME_SIZE];
 	char address[WEIR_ADDRESS_MAX];
 
-	if (is_on_adapter(target)) {
-		snprintf(address, sizeof(address), "%s:%u", target_host(), FIRST_PORT);
-		CHECK(weir_driver_for_spec(target->spec)->route(address, true, device) == 0);
-	}
-	for (size_t i = 0; i < RTE_DIM(specs); i++)
-		snprintf(specs[i], sizeof(specs[i]), "%s%s%s",
-			 i == 0 ? target->spec : target->other_spec ?: target->spec,
-			 device[0] == '\0' ? "" : ",device=", device);
+	snprintf(address, sizeof(address), "%s:%u", target_host(), FIRST_PORT);
+	CHECK(weir_driver_for_spec(target->spec)->route(address, true, device) == 0);
+	for (size_t i = 0; i < RTE_DIM(adapter_specs); i++)
+		snprintf(adapter_specs[i], sizeof(adapter_specs[i]), "%s,device=%s",
+			 i == 0 ? target->spec : target->other_spec ?: target->spec, device);
 }
 
 const char *
 target_spec(unsigned int index)
 {
-	return specs[index % RTE_DIM(specs)];
+	return is_on_adapter(target) ? adapter_specs[index % RTE_DIM(adapter_specs)] : target->spec;
 }
 
 struct uri
@@ -256,7 +253,8 @@ target_enter(const struct target *next)
 	on_rdma = target->host_variable != NULL && !target_is_modelled();
 	if (target_is_modelled())
 		modelled_start();
-	name_specs();
+	if (is_on_adapter(target))
+		name_adapter();
 	weir_clock_override = target_is_sim() ? weir_sim_clock : NULL;
 	if (target_is_proxy())
 		proxyd = daemon_start(target->daemon);
