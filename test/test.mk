@@ -4,8 +4,8 @@
 
 .PHONY: check test test-unit test-full bench reference
 .PHONY: test-suites test-asan test-tsan test-stress test-model test-doc
-.PHONY: test-python test-python-light test-python-busy test-busy spare-time tsan-programs
-.PHONY: test-proxy test-proxy-full
+.PHONY: test-python test-python-light test-python-busy test-busy spare-time
+.PHONY: asan-programs tsan-programs test-proxy test-proxy-full
 
 PYTHON ?= /usr/bin/python3
 
@@ -74,9 +74,10 @@ $(OUT)/test/wake $(OUT)/test/both: $(OUT)/test/%: $(OUT)/obj/test/bench/%.o $(OU
 $(OUT)/test/reference $(OUT)/test/sample: $(OUT)/test/%: $(OUT)/obj/test/doc/%.o $(OUT)/lib/libweir.a
 	$(call link)
 
-# Roughly the longest first, so that the short ones fill the gaps at the end.
-SINGLE_CPU_TESTS = $(VM_RUNS:%=vm/%) test-asan test-python-light test-vm-nbd test-vm-rig \
-	test-mlx5-suites test-suites test-planted
+# Roughly the longest first, so that the short ones fill the gaps at the end. make keeps to that
+# order only if nothing is left to build.
+SINGLE_CPU_TESTS = $(firstword $(VM_RUNS:%=vm/%)) test-python-light test-asan $(VM_RUNS:%=vm/%) \
+	test-vm-nbd test-mlx5-suites test-suites test-planted test-doc
 
 # The tests that run alone leave the CPUs idle half of the time, which goes to work that is not
 # timed. It has the lowest priority there is, and so gives way to them at once.
@@ -89,7 +90,8 @@ check:
 
 test:
 	@config/packages install build test vm cross
-	@$(MAKE) $(JOBS) --output-sync all test-doc $(OUT)/test/rsocket $(SINGLE_CPU_TESTS)
+	@$(MAKE) $(JOBS) --output-sync test-vm-rig asan-programs all $(TEST_PROGRAMS)
+	@$(MAKE) $(JOBS) --output-sync $(SINGLE_CPU_TESTS)
 	@$(MAKE) -j$$(($$(nproc) + 1)) test-busy spare-time
 	@$(MAKE) test-tsan
 
@@ -151,6 +153,9 @@ test-proxy-full:
 test-asan:
 	@$(MAKE) $(JOBS) --output-sync VARIANT=asan test-suites $(BUILD)/asan/bin/weir-proxyd \
 		$(ADAPTER_ASAN_RUNS:%=host/%)
+
+asan-programs:
+	@$(MAKE) VARIANT=asan $(addprefix $(BUILD)/asan/,$(SUITES:%=test/%) bin/weir-proxyd)
 
 tsan-programs:
 	@$(MAKE) VARIANT=tsan $(addprefix $(BUILD)/tsan/,test/stress test/race bin/weir-proxyd)

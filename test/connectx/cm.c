@@ -87,9 +87,9 @@ event_remove(struct event *event)
 	eventfd_t count;
 
 	TAILQ_REMOVE(&events, event, link);
-	free(event);
 	if (event_first(file) == NULL)
 		eventfd_read(file->fd, &count);
+	free(event);
 }
 
 static void

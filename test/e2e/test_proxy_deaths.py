@@ -264,9 +264,13 @@ def test_a_hole_that_no_hugepage_can_fill_ends_that_client_alone(hugepage_kib, l
     until(lambda: daemon.client(owner)["exports"], "the export")
     daemon.process.freeze()
     punch_regions(owner)
+    # It reads what is written there, and would fall into its own hole.
+    owner.freeze()
     spare = meminfo("HugePages_Free") - meminfo("HugePages_Rsvd")
     with mmap.mmap(-1, spare * hugepage_kib << 10, mmap.MAP_PRIVATE | MAP_HUGETLB):
         daemon.process.send(signal.SIGCONT)
-        owner.exits(1).says("an export with a hole in it")
+        daemon.process.says("an export with a hole in it")
+    owner.send(signal.SIGCONT)
+    owner.exits(1).says("an export with a hole in it")
     assert daemon.ask("info")["dropped"] == 1
     assert_serves(lab)

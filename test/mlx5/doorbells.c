@@ -58,12 +58,16 @@ MLX5_TEST(doorbells, only_a_lone_request_that_fits_goes_by_blueflame)
 
 MLX5_TEST(doorbells, qps_of_one_cq_take_turns_at_the_halves_of_one_register)
 {
-	struct pair pairs[2] = {pair_open((struct end_conf){0})};
-	const char *base = rings_of(qp_of(pairs[0].a)).bf.reg;
+	struct pair first = pair_open((struct end_conf){0});
+	struct pair second = pair_beside(first);
+	const char *base = rings_of(qp_of(first.a)).bf.reg;
 
-	pairs[1] = pair_beside(pairs[0]);
-	for (uint32_t i = 0; i < 12; i++)
-		CHECK(write_inline(pairs[i % 3 % 2], 8, 1 + i % 4 / 3).at == base + i % 2 * HALF);
+	for (size_t i = 0; i < 12; i++) {
+		uint16_t count = i % 4 == 3 ? 2 : 1;
+
+		CHECK(write_inline(i % 3 == 1 ? second : first, 8, count).at ==
+		      base + i % 2 * HALF);
+	}
 }
 
 /* libmlx5 has only 16 for QPs with no thread domain. */

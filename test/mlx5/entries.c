@@ -102,7 +102,7 @@ MLX5_TEST(entries, every_kind_reads_as_through_libmlx5)
 
 		CHECK(wc.status == WEIR_STATUS_OK && wc.opcode == opcode);
 	}
-	for (uint8_t kind = MLX5_CQE_RESP_WR_IMM; kind <= MLX5_CQE_RESP_SEND_INV; kind++) {
+	for (int kind = MLX5_CQE_RESP_WR_IMM; kind <= MLX5_CQE_RESP_SEND_INV; kind++) {
 		for (uint32_t length = 0; length <= ROOM; length++) {
 			expect_arrival_alike(ends, kind, 0, length);
 			if (length <= 32)
