@@ -4,7 +4,7 @@
 
 .PHONY: check test test-unit test-full bench reference
 .PHONY: test-suites test-asan test-tsan test-stress test-model test-doc
-.PHONY: test-python test-python-light test-python-busy test-busy spare-time
+.PHONY: test-python test-python-light test-python-busy test-in-turn spare-time
 .PHONY: asan-programs tsan-programs test-proxy test-proxy-full
 
 PYTHON ?= /usr/bin/python3
@@ -79,8 +79,8 @@ $(OUT)/test/reference $(OUT)/test/sample: $(OUT)/test/%: $(OUT)/obj/test/doc/%.o
 SINGLE_CPU_TESTS = $(firstword $(VM_RUNS:%=vm/%)) test-python-light test-asan $(VM_RUNS:%=vm/%) \
 	test-vm-nbd test-mlx5-suites test-suites test-planted test-doc
 
-# The tests that run alone leave the CPUs idle half of the time, which goes to work that is not
-# timed. It has the lowest priority there is, and so gives way to them at once.
+# The time that the tests leave idle goes to work that is not timed. It has the lowest priority
+# there is, and so gives way to them at once. It has a make of its own, and so none of their jobs.
 SPARE_TIME_WORK := tsan-programs test-model test-barriers
 
 check:
@@ -91,18 +91,18 @@ check:
 test:
 	@config/packages install build test vm cross
 	@$(MAKE) $(JOBS) --output-sync test-vm-rig asan-programs all $(TEST_PROGRAMS)
-	@$(MAKE) $(JOBS) --output-sync $(SINGLE_CPU_TESTS)
-	@$(MAKE) -j$$(($$(nproc) + 1)) test-busy spare-time
+	@echo test-in-turn spare-time | xargs -n 1 -P 2 $(MAKE)
 	@$(MAKE) test-tsan
 
-test-busy:
+test-in-turn:
+	@$(MAKE) $(JOBS) --output-sync $(SINGLE_CPU_TESTS)
 	@$(MAKE) test-python-busy
 	@$(MAKE) test-vm-e2e
 	@$(MAKE) test-vm-rsocket
 	@$(MAKE) test-proxy
 
 spare-time:
-	@chrt --idle 0 $(MAKE) --keep-going --output-sync $(SPARE_TIME_WORK)
+	@chrt --idle 0 $(MAKE) $(JOBS) --keep-going --output-sync $(SPARE_TIME_WORK)
 
 test-full:
 	@$(MAKE) test STRESS_CHANNELS=600 MODEL_ARGS=--full $(WHOLE_MATRIX) \

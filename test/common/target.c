@@ -25,6 +25,7 @@
 
 #define SELECTION "WEIR_TEST_TARGETS"
 #define ADAPTER "WEIR_TEST_ADAPTER"
+#define BRIEF "WEIR_TEST_BRIEF"
 #define FIRST_PORT 20000
 #define NOBODY 65534
 
@@ -377,7 +378,7 @@ target_give_way(void)
 unsigned int
 target_connections(unsigned int many)
 {
-	return on_rdma && target_is_proxy() ? many / 5 : many;
+	return getenv(BRIEF) != NULL || (on_rdma && target_is_proxy()) ? many / 5 : many;
 }
 
 uint64_t

@@ -113,7 +113,7 @@ bool patience_holds(struct patience *patience);
 /* Between polls: lets the control thread and the kernel's devices have a guest's one CPU. */
 void target_give_way(void);
 
-/* That many, or a fifth in a guest behind a daemon, where each takes tens of milliseconds. */
+/* That many; a fifth with WEIR_TEST_BRIEF set, or in a guest behind a daemon, where they crawl. */
 unsigned int target_connections(unsigned int many);
 
 /* Long enough for whatever is under way to have happened. */

@@ -119,6 +119,7 @@ def test_rping_passes(boot, address):
     assert re.findall(r"rdma-ping-(\d)", boot.read(address)) == ["0", "1", "2"]
 
 
+@pytest.mark.full
 def test_a_crash_shows_the_console():
     result = run("sh", "-c", "echo c >/proc/sysrq-trigger")
     assert (result.returncode, result.stdout) == (125, b"")

@@ -46,14 +46,14 @@ $(OUT)/test/verbs: $(call objects,test/verbs/*.c test/chan/world.c test/chan/tra
 DIRECT_VM_RUNS := chan@rxe,siw verbs@rxe,siw driver@rxe,rxe-bare,siw transfer@rxe,siw \
 	stream@rxe,rxe-bare,siw
 VM_RUNS := $(DIRECT_VM_RUNS) stream@proxy-siw-shared-eager driver@proxy-rxe-private-eager \
-	chan@proxy-rxe-private transfer@proxy-siw-shared
+	transfer@proxy-siw-shared
 ALL_VM_RUNS = $(DIRECT_VM_RUNS) chan@rxe-bare $(call proxy_matrix,rxe siw)
 .PHONY: test-vm-suites
 
 vm/transfer@%: GROUPS := !(bulk)
 ifeq ($(WHOLE_SUITES),)
+vm/%: export WEIR_TEST_BRIEF := 1
 vm/stream@%: GROUPS := device
-vm/chan@proxy-%: GROUPS := @(delivery|events|sendq)
 vm/transfer@proxy-%: GROUPS := @(bytes|order|region)
 endif
 # Some of its groups leave the process changed.
