@@ -79,8 +79,8 @@ $(OUT)/test/reference $(OUT)/test/sample: $(OUT)/test/%: $(OUT)/obj/test/doc/%.o
 SINGLE_CPU_TESTS = $(firstword $(VM_RUNS:%=vm/%)) test-python-light test-asan $(VM_RUNS:%=vm/%) \
 	test-vm-nbd test-mlx5-suites test-suites test-planted test-doc
 
-# The time that the tests leave idle goes to work that is not timed. It has the lowest priority
-# there is, and so gives way to them at once. It has a make of its own, and so none of their jobs.
+# The time that the tests leave idle goes to work that is not timed. That has a make of its
+# own, so that it takes none of their jobs.
 SPARE_TIME_WORK := tsan-programs test-model test-barriers
 
 check:
@@ -102,7 +102,7 @@ test-in-turn:
 	@$(MAKE) test-proxy
 
 spare-time:
-	@chrt --idle 0 $(MAKE) $(JOBS) --keep-going --output-sync $(SPARE_TIME_WORK)
+	@test/in-spare-time $(MAKE) $(JOBS) --keep-going --output-sync $(SPARE_TIME_WORK)
 
 test-full:
 	@$(MAKE) test STRESS_CHANNELS=600 MODEL_ARGS=--full $(WHOLE_MATRIX) \
