@@ -108,3 +108,12 @@ verbs_cm_private(const struct verbs_cm_event *event)
 	memcpy(private.data, event->data, private.length);
 	return private;
 }
+
+enum ibv_mtu
+verbs_cm_reply_mtu(const struct verbs_cm_event *event)
+{
+	if (event->length <= MTU_AT || event->data[MTU_AT] < IBV_MTU_256 ||
+	    memcmp(event->data + WEIR_PRIVATE_MAX, MTU_TAG, strlen(MTU_TAG)) != 0)
+		return IBV_MTU_4096;
+	return RTE_MIN(event->data[MTU_AT], IBV_MTU_4096);
+}

@@ -21,14 +21,6 @@ enum {
 	REJECT_BY_CONSUMER = 28,
 };
 
-/*
- * rdma_cm gives both ends the connector's MTU, even where the acceptor's is smaller. So
- * a reply, which has room for more private data than a request, ends with these three
- * bytes and the acceptor's choice. Other software pads that place with zeroes.
- */
-#define MTU_TAG "MTU"
-#define MTU_AT (WEIR_PRIVATE_MAX + sizeof(MTU_TAG) - 1)
-
 static struct weir_dev_event *
 qp_report(struct verbs_qp *qp, struct hub_event *slot, enum weir_dev_event_type type)
 {
@@ -191,11 +183,8 @@ connector_take_route(struct verbs_qp *qp)
 static int
 connector_take_reply(struct verbs_qp *qp, const struct verbs_cm_event *event)
 {
-	enum ibv_mtu mtu = IBV_MTU_4096;
+	enum ibv_mtu mtu = verbs_cm_reply_mtu(event);
 
-	if (event->length > MTU_AT && event->data[MTU_AT] >= IBV_MTU_256 &&
-	    memcmp(event->data + WEIR_PRIVATE_MAX, MTU_TAG, strlen(MTU_TAG)) == 0)
-		mtu = event->data[MTU_AT];
 	if (verbs_qp_make_ready(qp, &mtu) < 0)
 		return -rte_errno;
 	if (rdma_establish(qp->endpoint.id) != 0)
