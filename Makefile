@@ -6,6 +6,7 @@
 #   make check      make lint and make test in less time, as CI does
 #   make test-unit  the quick loop
 #   make test-full  make test, and the runs that are too long for CI
+#   make fuzz       each fuzzer for ten minutes
 #   make lint       formatters, linters and the include rule
 #   make cross      build everything for AArch64, or on AArch64 for x86-64
 #   make bench      Weir beside its peers
@@ -127,5 +128,5 @@ run:
 clean:
 	rm -rf $(BUILD)
 
-include test/test.mk test/vm/vm.mk config/lint.mk config/cross.mk test/mlx5/mlx5.mk
+include test/test.mk test/vm/vm.mk config/lint.mk config/cross.mk test/mlx5/mlx5.mk test/fuzz/fuzz.mk
 -include $(wildcard $(OUT)/obj/*/*/*.d $(OUT)/obj/*/*/*/*.d)

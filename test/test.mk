@@ -81,7 +81,7 @@ SINGLE_CPU_TESTS = $(firstword $(VM_RUNS:%=vm/%)) test-python-light test-asan $(
 
 # The time that the tests leave idle goes to work that is not timed. That has a make of its
 # own, so that it takes none of their jobs.
-SPARE_TIME_WORK := tsan-programs test-model test-barriers
+SPARE_TIME_WORK := tsan-programs test-model test-barriers test-fuzz
 
 check:
 	@config/packages install build lint
@@ -89,7 +89,7 @@ check:
 	@$(MAKE) test SPARE_TIME_WORK='lint-tidy $(SPARE_TIME_WORK)'
 
 test:
-	@config/packages install build test vm cross
+	@config/packages install build test vm cross fuzz
 	@$(MAKE) $(JOBS) --output-sync test-vm-rig asan-programs all $(TEST_PROGRAMS)
 	@echo test-in-turn spare-time | xargs -n 1 -P 2 $(MAKE)
 	@$(MAKE) test-tsan

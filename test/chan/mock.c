@@ -106,8 +106,8 @@ mock_send_raw(struct mock *mock, const void *bytes, uint32_t length)
 	post(mock, bytes, length, NULL);
 }
 
-static struct mock_frame
-next_frame(struct mock *mock)
+struct mock_frame
+mock_next_frame(struct mock *mock)
 {
 	struct weir_wc wc = inbox_take(&mock->end->recvs);
 	const uint8_t *bytes = mock->end->memory + (SLOTS + wc.id) * SLOT_SIZE;
@@ -130,12 +130,12 @@ next_frame(struct mock *mock)
 struct mock_frame
 mock_expect(struct mock *mock, uint8_t type)
 {
-	struct mock_frame frame = next_frame(mock);
+	struct mock_frame frame = mock_next_frame(mock);
 
 	for (int updates = 0; frame.type == MOCK_UPDATE && type != MOCK_UPDATE; updates++) {
 		CHECK(updates < RECVS);
 		mock_send(mock, MOCK_UPDATE, NULL, 0);
-		frame = next_frame(mock);
+		frame = mock_next_frame(mock);
 	}
 	CHECK_EQ(frame.type, type);
 	return frame;

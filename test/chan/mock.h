@@ -63,6 +63,8 @@ struct probe *mock_join(struct mock *mock, struct node *node, bool mock_connects
 void mock_send(struct mock *mock, uint8_t type, const void *bytes, uint32_t length);
 void mock_send_raw(struct mock *mock, const void *bytes, uint32_t length);
 
+/* Waits for a frame, and posts its receive again. */
+struct mock_frame mock_next_frame(struct mock *mock);
 /* Waits for a frame of that type, and passes over updates on the way. */
 struct mock_frame mock_expect(struct mock *mock, uint8_t type);
 

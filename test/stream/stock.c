@@ -111,8 +111,8 @@ stock_open(struct stock *stock, struct stock_conf conf)
 		post_recv(stock, id);
 }
 
-static void
-hear(struct stock *stock, const struct weir_private *private)
+void
+stock_hear(struct stock *stock, const struct weir_private *private)
 {
 	CHECK_GE(private->length, STOCK_PRIVATE_SIZE);
 	memcpy(stock->theirs, private->data, private->length);
@@ -139,7 +139,7 @@ stock_accept(struct stock *stock, struct node *node)
 	stock->weir = probe_connect(node, &stock->end->uri, NULL);
 	stock->weir->peer = &stock->self;
 	request = end_expect_event(stock->end, WEIR_DEV_REQUEST);
-	hear(stock, &request.private);
+	stock_hear(stock, &request.private);
 	end_accept(stock->end, request.request);
 }
 
@@ -149,7 +149,7 @@ stock_await_established(struct stock *stock)
 	struct weir_dev_event event = end_expect_event(stock->end, WEIR_DEV_ESTABLISHED);
 
 	if (stock->end->listener == NULL)
-		hear(stock, &event.private);
+		stock_hear(stock, &event.private);
 }
 
 struct probe *

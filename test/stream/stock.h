@@ -90,6 +90,8 @@ void stock_connect(struct stock *stock, struct node *node);
 void stock_accept(struct stock *stock, struct node *node);
 
 void stock_await_established(struct stock *stock);
+/* Takes in the library's private data, as those do. */
+void stock_hear(struct stock *stock, const struct weir_private *private);
 
 /* The whole handshake, and the first SGL. Returns the library's end. */
 struct probe *stock_join(struct stock *stock, struct node *node, bool connects);
