@@ -46,9 +46,9 @@ struct soft_sq {
 	uint8_t *deferred;
 };
 
-/* The caller's to free, whatever the result. */
+/* Leaves "deferred" to a driver that seldom needs it. The caller's to free, whatever the result. */
 static inline bool
-soft_sq_alloc(struct soft_sq *sq, const struct weir_qp_conf *conf)
+soft_sq_alloc_sends(struct soft_sq *sq, const struct weir_qp_conf *conf)
 {
 	uint32_t slots = rte_align32pow2(RTE_MAX(conf->send_depth, 1u));
 	size_t list_size = RTE_MAX(conf->max_sges * sizeof(struct weir_sge),
@@ -58,9 +58,22 @@ soft_sq_alloc(struct soft_sq *sq, const struct weir_qp_conf *conf)
 	sq->deferred_size =
 		RTE_ALIGN_CEIL(sizeof(struct soft_deferred) + list_size, sizeof(void *));
 	sq->sends = calloc(slots, sizeof(struct soft_send));
+	return sq->sends != NULL;
+}
+
+static inline size_t
+soft_sq_deferred_bytes(const struct soft_sq *sq)
+{
+	return (size_t)(sq->mask + 1) * sq->deferred_size;
+}
+
+static inline bool
+soft_sq_alloc(struct soft_sq *sq, const struct weir_qp_conf *conf)
+{
 	/* Not cleared, so that it costs no memory until it is used. */
-	sq->deferred = reallocarray(NULL, slots, sq->deferred_size);
-	return sq->sends != NULL && sq->deferred != NULL;
+	if (soft_sq_alloc_sends(sq, conf))
+		sq->deferred = malloc(soft_sq_deferred_bytes(sq));
+	return sq->deferred != NULL;
 }
 
 static inline void

@@ -80,6 +80,7 @@ shm_link_create(struct shm_cq *send_cq, struct shm_cq *recv_cq, struct shm_file_
 	link->responder.responses =
 		writer_make(link->own.base + RESPONSES_OFFSET, RESPONSE_RING_SIZE, info->key,
 			    &head->responses_produced.bytes);
+	TAILQ_INIT(&link->requester.backlog);
 	link->loans.own_leases = &head->leases;
 	link->send_cq = send_cq;
 	link->recv_cq = recv_cq;

@@ -52,6 +52,7 @@ shm_create_cq(struct weir_dev *dev, uint32_t depth)
 		.poll = shm_cq_poll, .dev = dev, .depth = RTE_MAX(depth, dev->caps.max_cq_depth)};
 	TAILQ_INIT(&cq->responders);
 	TAILQ_INIT(&cq->senders);
+	TAILQ_INIT(&cq->jammed);
 	TAILQ_INIT(&cq->flushers);
 	TAILQ_INIT(&cq->readers);
 	return &cq->cq;
@@ -64,6 +65,7 @@ shm_destroy_cq(struct weir_cq *base)
 
 	weir_mailbox_read(&cq->mailbox);
 	hub_objects_collect(&shm_hub);
+	shm_spares_clear(&cq->spares);
 	free(cq->qps);
 	free(cq);
 }
@@ -100,7 +102,7 @@ shm_create_qp(struct weir_dev *dev, const struct weir_qp_conf *conf)
 	memset(qp, 0, sizeof(*qp));
 	qp->qp = (struct weir_qp){shm_post_send, shm_post_recv, dev, weir_qp_conf_grant(dev, conf)};
 	qp->object = (struct hub_object){.references = 1, .mail.open = qp_free};
-	if (!soft_sq_alloc(&qp->requester.sq, &qp->qp.conf) ||
+	if (!soft_sq_alloc_sends(&qp->requester.sq, &qp->qp.conf) ||
 	    !soft_rq_alloc(&qp->responder.rq, &qp->qp.conf) || !number_take(qp)) {
 		qp_free(&qp->object.mail);
 		weir_fail(ENOMEM, "out of memory, or past the limit of %d shm QPs", SHM_QPS_MAX);

@@ -23,7 +23,6 @@ qp_activate(struct shm_qp *qp)
 	if (qp->requester.active)
 		return;
 	qp->requester.active = true;
-	cq->nb_senders++;
 	TAILQ_INSERT_TAIL(&cq->senders, qp, requester.link);
 }
 
@@ -33,17 +32,43 @@ qp_deactivate(struct shm_qp *qp)
 	struct shm_cq *cq = shm_cq_of(qp->qp.conf.send_cq);
 
 	qp->requester.active = false;
-	cq->nb_senders--;
 	TAILQ_REMOVE(&cq->senders, qp, requester.link);
+}
+
+static inline bool
+link_is_jammed(const struct shm_link *link)
+{
+	return !TAILQ_EMPTY(&link->requester.backlog);
 }
 
 static void
 qp_set_backlogged(struct shm_qp *qp, bool backlogged)
 {
+	struct shm_link *link = shm_qp_link(qp);
+
 	if (qp->requester.backlogged == backlogged)
 		return;
 	qp->requester.backlogged = backlogged;
-	shm_qp_link(qp)->requester.backlogged += backlogged ? 1 : -1;
+	if (!link_is_jammed(link))
+		TAILQ_INSERT_TAIL(&link->send_cq->jammed, link, requester.jammed_link);
+	if (backlogged)
+		TAILQ_INSERT_TAIL(&link->requester.backlog, qp, requester.backlog_link);
+	else
+		TAILQ_REMOVE(&link->requester.backlog, qp, requester.backlog_link);
+	if (!link_is_jammed(link))
+		TAILQ_REMOVE(&link->send_cq->jammed, link, requester.jammed_link);
+}
+
+static void
+qp_return_deferred(struct shm_qp *qp)
+{
+	struct soft_sq *sq = &qp->requester.sq;
+
+	if (likely(sq->deferred == NULL))
+		return;
+	shm_spares_put(&shm_cq_of(qp->qp.conf.send_cq)->spares, sq->deferred,
+		       soft_sq_deferred_bytes(sq));
+	sq->deferred = NULL;
 }
 
 static inline struct ring_header
@@ -143,7 +168,7 @@ write_now(struct shm_qp *qp, struct shm_link *link, const struct weir_send_wr *w
 static inline bool
 send_now(struct shm_qp *qp, struct shm_link *link, const struct weir_send_wr *wr, uint32_t length)
 {
-	if (unlikely(link->requester.backlogged != 0))
+	if (unlikely(link_is_jammed(link)))
 		return false;
 	if (likely(wr->opcode == WEIR_OP_SEND))
 		return record_write(qp, link, wr, length, WEIR_OP_SEND);
@@ -154,11 +179,20 @@ send_now(struct shm_qp *qp, struct shm_link *link, const struct weir_send_wr *wr
 static __rte_noinline bool
 send_defer(struct shm_qp *qp, const struct weir_send_wr *wr, uint32_t length)
 {
+	struct soft_sq *sq = &qp->requester.sq;
+
 	if (wr->flags & WEIR_WR_COPY) {
 		rte_errno = length > SHM_COPY_MAX || wr->opcode == WEIR_OP_READ ? EINVAL : EAGAIN;
 		return false;
 	}
-	soft_sq_defer(&qp->requester.sq, wr, length);
+	if (sq->deferred == NULL)
+		sq->deferred = shm_spares_get(&shm_cq_of(qp->qp.conf.send_cq)->spares,
+					      soft_sq_deferred_bytes(sq));
+	if (sq->deferred == NULL) {
+		rte_errno = EAGAIN;
+		return false;
+	}
+	soft_sq_defer(sq, wr, length);
 	qp_set_backlogged(qp, true);
 	return true;
 }
@@ -184,7 +218,7 @@ shm_post_send(struct weir_qp *base, const struct weir_send_wr *wrs, uint16_t cou
 				return i;
 		}
 		soft_sq_push(&qp->requester.sq, wr, done);
-		if (!done || (wr->flags & WEIR_WR_SIGNAL))
+		if (done ? wr->flags & WEIR_WR_SIGNAL : failed)
 			qp_activate(qp);
 	}
 	return count;
@@ -282,29 +316,43 @@ send_issue_record(struct shm_qp *qp, struct shm_link *link)
 	return ring_record_size(header.length);
 }
 
-/* Returns whether it made progress. */
+/* Gives a backlogged QP its turn. Returns false if the ring is full. */
 static bool
-qp_issue(struct shm_qp *qp)
+qp_issue(struct shm_qp *qp, struct shm_link *link)
 {
-	struct shm_link *link = shm_qp_link(qp);
-	uint32_t bytes = 0;
-
+	const struct soft_sq *sq = &qp->requester.sq;
 	/* Sends posted since the fault have nothing to issue, and its letter may yet be on its way.
 	 */
-	if (__atomic_load_n(&qp->fault, __ATOMIC_RELAXED) != 0)
-		return false;
-	while (qp->requester.sq.issued != qp->requester.sq.posted && bytes < TURN_BYTES) {
-		uint32_t size = send_issue_record(qp, link);
+	bool sound = __atomic_load_n(&qp->fault, __ATOMIC_RELAXED) == 0;
+	uint32_t bytes = 0;
+	uint32_t size = 1;
 
-		if (size == 0) {
-			if (ring_writer_is_corrupt(&link->requester.requests))
-				shm_link_break(link);
-			break;
-		}
+	while (sound && sq->issued != sq->posted && bytes < TURN_BYTES &&
+	       (size = send_issue_record(qp, link)) != 0)
 		bytes += size;
+	/* One that found the ring full keeps its place, and is first when there is room. */
+	if (size == 0 && bytes == 0)
+		return false;
+	qp_activate(qp);
+	qp_set_backlogged(qp, false);
+	qp_set_backlogged(qp, sound && sq->issued != sq->posted);
+	return size != 0;
+}
+
+static void
+link_issue(struct shm_link *link)
+{
+	const struct shm_qp *last = TAILQ_LAST(&link->requester.backlog, shm_qp_queue);
+	struct shm_qp *qp = NULL;
+
+	while (qp != last) {
+		qp = TAILQ_FIRST(&link->requester.backlog);
+		if (qp_issue(qp, link))
+			continue;
+		if (ring_writer_is_corrupt(&link->requester.requests))
+			shm_link_break(link);
+		return;
 	}
-	qp_set_backlogged(qp, qp->requester.sq.issued != qp->requester.sq.posted);
-	return bytes > 0;
 }
 
 /* Takes no more responses, and flushes what is not done. */
@@ -396,6 +444,8 @@ response_take(struct shm_qp *qp, struct ring_header header, const uint8_t *paylo
 	else
 		fits = read_place(qp, payload, header.length, more);
 	send->done = fits && !more && !qp->requester.sq.failed;
+	if (send->done)
+		qp_activate(qp);
 	return fits;
 }
 
@@ -423,30 +473,40 @@ link_take_responses(struct shm_link *link)
 	}
 }
 
+/* Issuing may take a link off the list, or move it to the end. */
+static void
+cq_issue(struct shm_cq *cq)
+{
+	const struct shm_link *last = TAILQ_LAST(&cq->jammed, shm_link_queue);
+	struct shm_link *next = TAILQ_FIRST(&cq->jammed);
+
+	for (struct shm_link *link = NULL; link != last;) {
+		link = next;
+		next = TAILQ_NEXT(link, requester.jammed_link);
+		link_issue(link);
+	}
+}
+
 uint16_t
 shm_requester_poll(struct shm_cq *cq, struct weir_wc *wcs, uint16_t max)
 {
-	struct shm_qp *qp = TAILQ_FIRST(&cq->senders);
 	struct shm_link *link;
+	struct shm_qp *qp;
 	uint16_t count = 0;
 
 	TAILQ_FOREACH(link, &cq->readers, requester.link)
 		link_take_responses(link);
-	for (unsigned int left = cq->nb_senders; left > 0 && count < max; left--) {
-		struct shm_qp *next = TAILQ_NEXT(qp, requester.link);
-		bool had_turn = qp->requester.backlogged && qp_issue(qp);
-		uint16_t completed = soft_sq_complete(&qp->requester.sq, wcs + count, max - count);
+	if (unlikely(!TAILQ_EMPTY(&cq->jammed)))
+		cq_issue(cq);
+	while (count < max && (qp = TAILQ_FIRST(&cq->senders)) != NULL) {
+		struct soft_sq *sq = &qp->requester.sq;
 
-		count += completed;
-		/* A QP that found the ring full keeps its place, and is first when there is room.
-		 */
-		if (qp->requester.sq.scanned == qp->requester.sq.posted) {
-			qp_deactivate(qp);
-		} else if (had_turn || completed > 0) {
-			qp_deactivate(qp);
+		count += soft_sq_complete(sq, wcs + count, max - count);
+		qp_deactivate(qp);
+		if (sq->scanned == sq->posted)
+			qp_return_deferred(qp);
+		else if (count == max)
 			qp_activate(qp);
-		}
-		qp = next;
 	}
 	return count;
 }
@@ -471,6 +531,7 @@ shm_requester_forget(struct shm_qp *qp)
 {
 	qp->requester.gone = true;
 	qp_set_backlogged(qp, false);
+	qp_return_deferred(qp);
 	if (qp->requester.active)
 		qp_deactivate(qp);
 }

@@ -2,6 +2,8 @@
 
 /* The receiving half of a QP: carrying out the peer's requests, which happens in the poll. */
 
+#include <rte_prefetch.h>
+
 #include "common/copy.h"
 #include "shm.h"
 
@@ -271,6 +273,31 @@ execute(struct shm_link *link, struct ring_header header, const uint8_t *payload
 	return execute_one_sided(qp, link, header, payload, wc);
 }
 
+/*
+ * Where many QPs take turns on a link, a record finds its receive out of the cache. So that is
+ * fetched while the record before it is copied.
+ */
+static __rte_noinline void
+link_look_ahead(const struct shm_link *link, struct ring_header current)
+{
+	struct ring_reader reader = link->responder.requests;
+	const struct ring_record *record;
+	struct ring_header next;
+	const struct shm_qp *qp;
+	uint8_t *to;
+
+	ring_reader_advance(&reader, current.length);
+	record = ring_reader_peek(&reader);
+	if (record == NULL)
+		return;
+	next = ring_read_once(struct ring_header, &record->header);
+	qp = next.qpn == current.qpn ? NULL : shm_cq_find_qp(link->recv_cq, link, next.qpn);
+	if (qp == NULL || soft_place_send(&qp->responder.rq, next.length, &to) != WEIR_STATUS_OK)
+		return;
+	for (uint32_t at = 0; at < next.length; at += RING_LINE)
+		rte_prefetch1(to + at);
+}
+
 /* "record" is the link's next. */
 static inline uint16_t
 link_respond(struct shm_link *link, const struct ring_record *record, struct weir_wc *wcs,
@@ -278,14 +305,19 @@ link_respond(struct shm_link *link, const struct ring_record *record, struct wei
 {
 	struct ring_reader *reader = &link->responder.requests;
 	uint64_t end = reader->position + TURN_BYTES;
+	uint32_t previous = 0;
 	uint16_t count = 0;
 
 	if (unlikely(shm_link_is_broken(link)))
 		return 0;
 	do {
 		struct ring_header header = ring_read_once(struct ring_header, &record->header);
-		enum outcome outcome = execute(link, header, record->payload, &wcs[count]);
+		enum outcome outcome;
 
+		if (unlikely(count > 0 && header.qpn != previous))
+			link_look_ahead(link, header);
+		previous = header.qpn;
+		outcome = execute(link, header, record->payload, &wcs[count]);
 		if (unlikely(outcome == OUTCOME_MALFORMED))
 			shm_link_break(link);
 		if (unlikely(outcome >= OUTCOME_LATER))
@@ -335,6 +367,7 @@ cq_audit(struct shm_cq *cq)
 	TAILQ_FOREACH(link, &cq->responders, responder.link)
 		if (ring_reader_is_corrupt(&link->responder.requests))
 			shm_link_break(link);
+	shm_spares_age(&cq->spares);
 }
 
 uint16_t
@@ -346,7 +379,8 @@ shm_cq_poll(struct weir_cq *base, struct weir_wc *wcs, uint16_t max)
 
 	if (unlikely(!weir_mailbox_is_empty(&cq->mailbox)))
 		weir_mailbox_read(&cq->mailbox);
-	if (cq->nb_senders != 0 || unlikely(!TAILQ_EMPTY(&cq->readers)))
+	if (!TAILQ_EMPTY(&cq->senders) ||
+	    unlikely(!TAILQ_EMPTY(&cq->jammed) || !TAILQ_EMPTY(&cq->readers)))
 		count = shm_requester_poll(cq, wcs, soft_send_share(max));
 	if (unlikely(!TAILQ_EMPTY(&cq->flushers)))
 		count += cq_flush(cq, wcs + count, max - count);

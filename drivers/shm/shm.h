@@ -20,6 +20,7 @@
 #include "common/ring.h"
 #include "loan.h"
 #include "mem/file.h"
+#include "spares.h"
 
 #define SHM_QPS_MAX (1 << 16)
 #define SHM_QP_INDEX(qpn) ((qpn) % SHM_QPS_MAX)
@@ -47,12 +48,13 @@ struct shm_cq {
 	struct weir_cq cq;
 	struct weir_mailbox mailbox;
 	TAILQ_HEAD(, shm_link) responders;
-	TAILQ_HEAD(, shm_qp) senders;	/* With something to issue or to complete. */
-	TAILQ_HEAD(, shm_qp) flushers;	/* Failed, with receives to flush. */
+	TAILQ_HEAD(, shm_qp) senders;		     /* That may have something to complete. */
+	TAILQ_HEAD(shm_link_queue, shm_link) jammed; /* That have a backlog. */
+	TAILQ_HEAD(, shm_qp) flushers;		     /* Failed, with receives to flush. */
 	TAILQ_HEAD(, shm_link) readers; /* That have carried a request with a response. */
 	struct shm_qp **qps;		/* By index. Written by control operations. */
 	uint32_t turns;
-	unsigned int nb_senders;
+	struct shm_spares spares;
 };
 
 /* The peer's shared region, mapped here. Its file is empty if there is none. */
@@ -66,7 +68,9 @@ struct shm_link {
 	struct {
 		struct ring_writer requests;
 		struct ring_reader responses;
-		uint32_t backlogged; /* QPs that wait for room, and which nobody may overtake. */
+		/* QPs that wait for room, and which nobody may overtake. */
+		TAILQ_HEAD(shm_qp_queue, shm_qp) backlog;
+		TAILQ_ENTRY(shm_link) jammed_link;
 		bool reading;
 		TAILQ_ENTRY(shm_link) link;
 	} requester __rte_cache_aligned;
@@ -116,6 +120,7 @@ struct shm_qp {
 		bool backlogged;
 		bool gone;
 		TAILQ_ENTRY(shm_qp) link;
+		TAILQ_ENTRY(shm_qp) backlog_link;
 		struct shm_window window; /* Fixed before the QP is established. */
 	} requester __rte_cache_aligned;
 

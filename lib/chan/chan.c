@@ -63,7 +63,8 @@ chan_init(struct weir_conn *conn)
 	struct weir_chan *chan = chan_of_conn(conn);
 	enum wire_code code;
 
-	chan->rx.stage = (struct weir_stage){chan_rx_complete, chan_work, .kind = WEIR_STAGE_RX};
+	chan->rx.stage = (struct weir_stage){chan_rx_complete, chan_work, chan_rx_warm,
+					     .kind = WEIR_STAGE_RX};
 	chan->tx.stage = (struct weir_stage){chan_tx_complete, chan_tx_work, .kind = WEIR_STAGE_TX};
 	conn->stage = &chan->rx.stage;
 	conn->tx_stage = &chan->tx.stage;

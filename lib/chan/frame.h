@@ -35,7 +35,10 @@ bool frame_chain_is_sound(const struct rte_mbuf *message);
 bool frame_build_message(struct chan_tx *tx, struct frame *frame, struct weir_send_wr *wr,
 			 struct rte_mbuf *message, uint32_t word);
 
-/* As many of the messages as fit and are sound. Also returns false if that is fewer than two. */
+/*
+ * As many of the messages as fit and are sound. Also returns false if that is fewer than two;
+ * the frame's "bounce" is NULL only if there was none.
+ */
 bool frame_build_packed(struct chan_tx *tx, struct frame *frame, struct weir_send_wr *wr,
 			struct rte_mbuf *const *messages, uint16_t count, uint32_t word);
 

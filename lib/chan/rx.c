@@ -154,13 +154,48 @@ rx_check_stall(struct chan_rx *rx)
 		chan_rx_note_stall(rx);
 }
 
+static inline uint16_t
+rx_growth(const struct chan_rx *rx)
+{
+	return rx->window - rx->window_min;
+}
+
+static void
+rx_grow(struct chan_rx *rx)
+{
+	uint16_t wanted = RTE_MIN(rx->window, (uint16_t)(rx->window_max - rx->window));
+
+	weir_count(rx->window, budget_grow(&rx->stage.poller->budget, rx_growth(rx), wanted));
+	weir_stage_schedule(&rx->stage);
+}
+
+static void
+rx_shrink(struct chan_rx *rx, uint16_t frames)
+{
+	budget_shrink(&rx->stage.poller->budget, rx_growth(rx), frames);
+	weir_count(rx->window, -frames);
+	chan_rx_serve_waiters(rx->stage.poller);
+}
+
+/* The frames of the window that are neither posted nor held. */
+static inline uint16_t
+rx_vacant(const struct chan_rx *rx)
+{
+	RTE_ASSERT(rx->held + credit_unused(rx->news) <= rx->window);
+	return rx->window - rx->held - credit_unused(rx->news);
+}
+
+/* A busy window gives way to others by not replacing the receives that were used. */
 void
 chan_rx_refill(struct chan_rx *rx)
 {
-	uint16_t wanted = rx->window - rx->held - credit_unused(rx->news);
+	uint16_t excess = budget_excess(&rx->stage.poller->budget, rx_growth(rx));
+	uint16_t wanted;
 	uint16_t posted;
 
-	RTE_ASSERT(wanted <= rx->window);
+	if (unlikely(excess > 0) && rx_vacant(rx) > 0)
+		rx_shrink(rx, RTE_MIN(excess, rx_vacant(rx)));
+	wanted = rx_vacant(rx);
 	posted = rx_post_new(rx, wanted);
 	rx->refill_starved = posted < wanted;
 	if (unlikely(rx->refill_starved))
@@ -170,23 +205,6 @@ chan_rx_refill(struct chan_rx *rx)
 		rx_publish(rx);
 	}
 	rx_check_stall(rx);
-}
-
-static void
-rx_grow(struct chan_rx *rx)
-{
-	uint16_t wanted = RTE_MIN(rx->window, (uint16_t)(rx->window_max - rx->window));
-
-	weir_count(rx->window, budget_grow(&rx->stage.poller->budget, wanted));
-	weir_stage_schedule(&rx->stage);
-}
-
-static void
-rx_shrink(struct chan_rx *rx, uint16_t frames)
-{
-	weir_count(rx->window, -frames);
-	budget_shrink(&rx->stage.poller->budget, frames);
-	chan_rx_serve_waiters(rx->stage.poller);
 }
 
 static __rte_noinline const char *
@@ -284,6 +302,31 @@ rx_drop_frame(struct chan_rx *rx, const struct weir_wc *wc, struct rte_mbuf *fra
 		conn_fail_on_status(&chan->conn, wc->status, "");
 }
 
+static inline void
+prefetch_span(const void *start, size_t length)
+{
+	for (size_t at = 0; at < length; at += RTE_CACHE_LINE_SIZE)
+		rte_prefetch0(RTE_PTR_ADD(start, at));
+}
+
+/* What it takes to receive a frame, and to grant another. */
+void
+chan_rx_warm(const struct weir_stage *stage)
+{
+	const struct weir_chan *chan = container_of(stage, const struct weir_chan, rx.stage);
+	const struct chan_rx *rx = &chan->rx;
+
+	rte_mbuf_prefetch_part1(rx->posted[rx->posted_tail & rx->mask]);
+	rte_prefetch0(&rx->inbox[rx->inbox_head & rx->mask]);
+	prefetch_span(rx, sizeof(*rx));
+	prefetch_span(&chan->tx, offsetof(struct chan_tx, counters));
+	rte_prefetch0(&chan->shared.news);
+	rte_prefetch0(&chan->peer_hello);
+	rte_prefetch0(&chan->conn.qp);
+	rte_prefetch0(&chan->conn.state);
+	rte_prefetch0(&chan->conn.handle);
+}
+
 void
 chan_rx_complete(struct weir_stage *stage, const struct weir_wc *wcs, uint16_t count)
 {
@@ -361,7 +404,7 @@ chan_rx_finish(struct chan_rx *rx)
 		rte_pktmbuf_free(rx->posted[rx->posted_tail++ & rx->mask]);
 	chan_rx_drop_assembly(rx);
 	if (rx->window > rx->window_min)
-		rx_shrink(rx, rx->window - rx->window_min);
+		rx_shrink(rx, rx_growth(rx));
 }
 
 void

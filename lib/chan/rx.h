@@ -96,6 +96,7 @@ void chan_rx_free(struct chan_rx *rx);
 void chan_rx_start(struct chan_rx *rx);
 void chan_rx_open(struct chan_rx *rx);
 void chan_rx_complete(struct weir_stage *stage, const struct weir_wc *wcs, uint16_t count);
+void chan_rx_warm(const struct weir_stage *stage);
 void chan_rx_refill(struct chan_rx *rx);
 void chan_rx_stop(struct chan_rx *rx);
 

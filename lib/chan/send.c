@@ -66,9 +66,15 @@ batch_add(struct chan_tx *tx, struct batch *batch, struct rte_mbuf **messages, u
 	bool packs = count > 1 && messages[0]->pkt_len < tx->terms.pack_below &&
 		     messages[1]->pkt_len < tx->terms.pack_below;
 
-	if (!(packs && frame_build_packed(tx, frame, wr, messages, count, word)) &&
-	    !batch_build_unpacked(tx, frame, wr, messages[0], word))
-		return false;
+	if (!(packs && frame_build_packed(tx, frame, wr, messages, count, word))) {
+		bool lacks_buffer = packs && frame->hold.bounce == NULL;
+
+		if (!batch_build_unpacked(tx, frame, wr, messages[0], word))
+			return false;
+		/* If it would only wait in the device, it had better wait here, and be packed. */
+		if (unlikely(lacks_buffer) && frame->length < tx->qp->dev->caps.max_copy)
+			wr->flags |= WEIR_WR_COPY;
+	}
 	batch->count++;
 	batch->messages += frame->messages;
 	wr->id = tx->stage.tag | (uint16_t)(tx->sendq.posted + batch->count);

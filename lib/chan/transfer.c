@@ -8,7 +8,7 @@
 #include "chan/chan.h"
 #include "chan/token.h"
 
-#define SLICES_PER_TRANSFER 4 /* On average, in a full queue. */
+#define SLICES_PER_TRANSFER 2 /* On average, in a full queue. */
 #define COUNT_START (UINT32_MAX - 7)
 
 static const struct weir_conf *

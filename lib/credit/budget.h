@@ -17,6 +17,7 @@ struct budget {
 	uint32_t message_share;
 	uint32_t windows;  /* Minimum windows, control reserves and growth. */
 	uint32_t growth;   /* The part of "windows" above the minimums. */
+	uint32_t grown;	   /* Windows that have a part in "growth". */
 	uint32_t reserved; /* For reassembly. */
 	uint32_t modest;   /* The part of "reserved" that modest messages have. */
 };
@@ -28,14 +29,25 @@ budget_publish(uint32_t *field, uint32_t frames) /* NOLINT(readability-non-const
 	__atomic_store_n(field, frames, __ATOMIC_RELAXED);
 }
 
+static inline uint32_t
+budget_min(uint32_t a, uint32_t b)
+{
+	return a < b ? a : b;
+}
+
+/* By how much "a" exceeds "b", if it does. */
+static inline uint32_t
+budget_beyond(uint32_t a, uint32_t b)
+{
+	return a > b ? a - b : 0;
+}
+
 static inline struct budget
 budget_start(uint32_t total, uint32_t largest_message)
 {
-	uint32_t most = total - total / 4;
-
 	return (struct budget){
 		.total = total,
-		.message_share = largest_message < most ? largest_message : most,
+		.message_share = budget_min(largest_message, total - total / 4),
 	};
 }
 
@@ -63,27 +75,61 @@ budget_dismiss(struct budget *budget, uint32_t frames)
 	budget_publish(&budget->windows, budget->windows - frames);
 }
 
-/* Grants up to "wanted" frames. Growth stops at half of what windows may have. */
+/* The most that all growth may come to: half of what windows may have, if that much is left. */
 static inline uint32_t
-budget_grow(struct budget *budget, uint32_t wanted)
+budget_growth_max(const struct budget *budget)
 {
-	uint32_t allowed = (budget->total - budget->message_share) / 2 - budget->growth;
-	uint32_t room = budget_window_room(budget);
-
-	if (allowed > room)
-		allowed = room;
-	if (wanted > allowed)
-		wanted = allowed;
-	budget_publish(&budget->windows, budget->windows + wanted);
-	budget->growth += wanted;
-	return wanted;
+	return budget_min((budget->total - budget->message_share) / 2,
+			  budget->growth + budget_window_room(budget));
 }
 
+/* Up to here any window may grow. The last eighth is for those below their fair share. */
+static inline uint32_t
+budget_growth_open(const struct budget *budget)
+{
+	return budget_growth_max(budget) - budget_growth_max(budget) / 8;
+}
+
+/* One share more than there are holders, so that a newcomer finds room. */
+static inline uint32_t
+budget_fair_growth(const struct budget *budget)
+{
+	return budget_growth_max(budget) / (budget->grown + 1);
+}
+
+/* Grants up to "wanted" frames to a window that has grown by "own". */
+static inline uint32_t
+budget_grow(struct budget *budget, uint32_t own, uint32_t wanted)
+{
+	uint32_t open = budget_beyond(budget_growth_open(budget), budget->growth);
+	uint32_t fair = budget_min(budget_beyond(budget_fair_growth(budget), own),
+				   budget_growth_max(budget) - budget->growth);
+	uint32_t frames = budget_min(wanted, open > fair ? open : fair);
+
+	budget_publish(&budget->windows, budget->windows + frames);
+	budget->growth += frames;
+	budget->grown += own == 0 && frames > 0;
+	return frames;
+}
+
+/* What a window that has grown by "own" should give back, since others are short. */
+static inline uint32_t
+budget_excess(const struct budget *budget, uint32_t own)
+{
+	uint32_t shortage = budget_beyond(budget->growth, budget_growth_open(budget));
+
+	if (shortage == 0)
+		return 0;
+	return budget_min(shortage, budget_beyond(own, budget_fair_growth(budget)));
+}
+
+/* Takes back at least one of the "own" frames that a window has grown by. */
 static inline void
-budget_shrink(struct budget *budget, uint32_t frames)
+budget_shrink(struct budget *budget, uint32_t own, uint32_t frames)
 {
 	budget_publish(&budget->windows, budget->windows - frames);
 	budget->growth -= frames;
+	budget->grown -= frames == own;
 }
 
 /* What reservations may take beyond the largest message's share. New channels need the rest. */

@@ -91,7 +91,7 @@ int weir_token_inspect(const struct weir_token *token, uint64_t *length, unsigne
 /* Transfers */
 
 #define WEIR_TRANSFER_MAX (64u << 20) /**< Bytes in one transfer. */
-#define WEIR_SLICES_MAX 256u	      /**< Entries in one gather or scatter list. */
+#define WEIR_SLICES_MAX 128u	      /**< Entries in one gather or scatter list. */
 
 /** After the bytes have moved, tell the peer: see weir_notice_get(). */
 #define WEIR_TRANSFER_NOTIFY (1u << 0)

@@ -9,6 +9,9 @@
 #define REAP_BURST 64
 #define SIGNAL_BURST 64
 
+/* With fewer stages than this, all stay in the cache. */
+#define COLD_STAGES_MIN 128
+
 static void
 take_signals(struct weir_poller *poller)
 {
@@ -20,6 +23,27 @@ take_signals(struct weir_poller *poller)
 		weir_stage_deliver(&signals[i]);
 }
 
+/* NULL for a completion that has outlived its stage. */
+static inline struct weir_stage *
+stage_of(const struct weir_poller *poller, uint64_t id)
+{
+	struct weir_stage *stage = poller->stages[WEIR_TAG_INDEX(id)];
+
+	return likely(stage != NULL && stage->tag == WEIR_TAG_OF(id)) ? stage : NULL;
+}
+
+/* In a pass of their own, the cache misses of many stages overlap. */
+static __rte_noinline void
+warm_stages(const struct weir_poller *poller, const struct weir_wc *wcs, uint16_t count)
+{
+	for (uint16_t i = 0; i < count; i++) {
+		const struct weir_stage *stage = stage_of(poller, wcs[i].id);
+
+		if (stage != NULL && stage->warm != NULL)
+			stage->warm(stage);
+	}
+}
+
 /* Hands each run of completions to its stage. */
 static inline uint16_t
 reap(struct weir_poller *poller, struct weir_cq *cq)
@@ -27,13 +51,16 @@ reap(struct weir_poller *poller, struct weir_cq *cq)
 	struct weir_wc wcs[REAP_BURST];
 	uint16_t count = cq->poll(cq, wcs, REAP_BURST);
 
+	if (unlikely(count >= REAP_BURST / 4 &&
+		     poller->nb_stages - poller->nb_free_indexes >= COLD_STAGES_MIN))
+		warm_stages(poller, wcs, count);
 	for (uint16_t first = 0, end = 0; first < count; first = end) {
 		uint64_t tag = WEIR_TAG_OF(wcs[first].id);
-		struct weir_stage *stage = poller->stages[WEIR_TAG_INDEX(tag)];
+		struct weir_stage *stage = stage_of(poller, tag);
 
 		while (++end < count && WEIR_TAG_OF(wcs[end].id) == tag)
 			;
-		if (likely(stage != NULL && stage->tag == tag))
+		if (likely(stage != NULL))
 			stage->complete(stage, &wcs[first], end - first);
 	}
 	return count;

@@ -31,6 +31,7 @@ enum weir_stage_kind { WEIR_STAGE_RX, WEIR_STAGE_TX, WEIR_STAGE_KINDS };
 struct weir_stage {
 	void (*complete)(struct weir_stage *stage, const struct weir_wc *wcs, uint16_t count);
 	void (*work)(struct weir_stage *stage);
+	void (*warm)(const struct weir_stage *stage); /* Prefetches what those need. Or NULL. */
 	struct weir_poller *poller;
 	uint64_t tag; /* 0 while it is not attached. */
 	TAILQ_ENTRY(weir_stage) link;

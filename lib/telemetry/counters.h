@@ -91,7 +91,7 @@
 	X(tx_doorbells, "Posts to the send queue.")						\
 	X(tx_completions, "Send completions.")							\
 	X(tx_slots_freed, "Send queue slots that completions covered.")				\
-	X(tx_no_pack_buffer, "Times that messages went unpacked for lack of a bounce buffer.")	\
+	X(tx_no_pack_buffer, "Times that messages could not be packed, for lack of a bounce buffer.")	\
 	X(tx_no_credit, "Times that sending stopped for the peer's credit.")
 
 #define WEIR_TX_STALLS(X)									\

@@ -100,6 +100,8 @@ CHAN_TEST(delivery, limit_is_lowered_to_what_the_receivers_memory_can_hold)
 	CHECK_THAT(limit, <, 128 * KIB);
 	CHECK_EQ(limit, probe_get(link.b, "rx_max_message"));
 	CHECK_EQ(tx_error(link.a, limit + 1), EMSGSIZE);
+	CHECK_MENTIONS(weir_last_error(), probe_text(link.a, "tx_max_message"));
+	CHECK_MENTIONS(weir_last_error(), "memory");
 	transfer_one(link.a, limit);
 }
 
@@ -170,7 +172,7 @@ CHAN_TEST(delivery, lone_small_message_is_not_held_back_for_company)
 CHAN_TEST(delivery, packing_obeys_the_lower_pack_max)
 {
 	struct link link =
-		link_between(node_open("window_min=64"), node_open("window_min=64,pack_max=100"));
+		link_between(node_open("window_min=60"), node_open("window_min=60,pack_max=100"));
 
 	set_lengths(link.a, 101, 101);
 	transfer(link.a, BURST);

@@ -215,7 +215,7 @@ CHAN_TEST(memory, on_demand_paging_spares_the_copy_or_is_refused_clearly)
 
 CHAN_TEST(memory, message_longer_than_the_bounce_pool_is_copied_through_it)
 {
-	struct link link = link_open("bounce_memory=16K,window_min=64");
+	struct link link = link_open("bounce_memory=16K,window_min=60");
 	struct external external = {0};
 
 	send_mbuf(link.a, attach(link.a, &external));

@@ -205,7 +205,7 @@ CHAN_TEST_ON_SIM(sendq, chain_cut_short_by_a_full_queue_goes_on_from_there)
 
 CHAN_TEST_ON_SIM(sendq, any_frame_of_a_mixed_burst_may_be_refused_for_now)
 {
-	struct link link = link_open("window_min=64");
+	struct link link = link_open("window_min=60");
 
 	set_lengths(link.a, 0, 6 * FRAME);
 	for (uint32_t nth = 1; nth <= 40; nth++) {
@@ -239,4 +239,21 @@ CHAN_TEST_ON_SIM(sendq, refused_receive_ends_the_channel_and_is_never_granted)
 	CHECK_EQ(offer(link.a, 40), 40);
 	EXPECT_CLOSED(link.b, -EIO);
 	EXPECT_CLOSED(link.a, -ECONNRESET);
+}
+
+/* The link's ring fills, and then the frames that wait for it hold every bounce buffer. */
+TEST_CASE(sendq, small_messages_behind_a_full_link_are_still_packed, "shm", world_run)
+{
+	struct link link =
+		link_open_with("window_min=256,window_max=256,bounce_memory=16K", "ring_size=128K");
+
+	link.b->node->frozen = true;
+	set_lengths(link.a, 60, 60);
+	while (offer(link.a, BURST) == BURST)
+		step();
+	settle();
+	CHECK_THAT(probe_get(link.a, "tx_no_pack_buffer"), >, 0);
+	CHECK_EQ(probe_get(link.a, "tx_frames"), probe_get(link.a, "tx_packed_frames"));
+	link.b->node->frozen = false;
+	take_all(link.b);
 }

@@ -2,29 +2,6 @@
 
 #include "traffic.h"
 
-#include "common/pattern.h"
-
-void
-message_fill(struct rte_mbuf *message, uint32_t seed)
-{
-	for (size_t at = 0; message != NULL; at += message->data_len, message = message->next)
-		pattern_fill(rte_pktmbuf_mtod(message, void *), message->data_len, seed, at);
-}
-
-bool
-message_matches(const struct rte_mbuf *message, uint32_t seed)
-{
-	uint32_t segments = 0;
-	size_t at = 0;
-
-	for (const struct rte_mbuf *part = message; part != NULL; part = part->next, segments++) {
-		if (!pattern_matches(rte_pktmbuf_mtod(part, void *), part->data_len, seed, at))
-			return false;
-		at += part->data_len;
-	}
-	return at == message->pkt_len && segments == message->nb_segs;
-}
-
 struct rte_mbuf *
 alloc_message(const struct probe *probe, uint32_t length)
 {

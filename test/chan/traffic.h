@@ -9,6 +9,7 @@
  * of a transfer takes a number too.
  */
 
+#include "common/pattern.h"
 #include "world.h"
 
 #define BURST 32u
@@ -44,8 +45,6 @@ void check_received(struct probe *probe, const struct rte_mbuf *message);
 struct rte_mbuf *receive(struct probe *probe);
 
 struct rte_mbuf *alloc_message(const struct probe *probe, uint32_t length);
-void message_fill(struct rte_mbuf *message, uint32_t seed);
-bool message_matches(const struct rte_mbuf *message, uint32_t seed);
 
 /* What rte_errno says after a burst of one that must come up empty. */
 int rx_error(const struct probe *probe);

@@ -75,6 +75,41 @@ CHAN_TEST(windows, growth_leaves_room_for_new_channels_and_the_largest_message)
 	take_all(greedy.b);
 }
 
+static void
+keep_busy(struct link *links, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		pump(links[i].a, links[i].a->sent + 8 * BURST);
+}
+
+/* Windows may grow by 63 frames in all here, so each of four is due a fifth of that. */
+static bool
+have_fair_windows(const struct link *links, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (probe_get(links[i].b, "rx_window") < 2 + 63 / 5)
+			return false;
+	return true;
+}
+
+CHAN_TEST(windows, busy_window_gives_way_to_later_ones)
+{
+	struct node *sender = node_open("pack_max=0");
+	struct node *receiver = node_open("memory=512K,window_max=1024");
+	struct link links[4] = {link_between(sender, receiver)};
+
+	offer_until_blocked(links[0].a);
+	CHECK_GE(probe_get(links[0].b, "rx_window"), 56);
+	for (size_t i = 1; i < RTE_DIM(links); i++)
+		links[i] = link_between(sender, receiver);
+	while (!have_fair_windows(links, RTE_DIM(links))) {
+		uint32_t goal = links[0].b->received + BURST;
+
+		CHECK_THAT(goal, <, 5000);
+		WAIT((keep_busy(links, RTE_DIM(links)), links[0].b->received >= goal));
+	}
+}
+
 CHAN_TEST(windows, large_message_waits_for_the_budget_and_small_ones_pass)
 {
 	struct node *sender = node_open("");

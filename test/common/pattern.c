@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include <rte_common.h>
+#include <rte_mbuf.h>
 
 #define WORD sizeof(uint64_t)
 #define CHUNK 512
@@ -47,6 +47,27 @@ pattern_matches(const void *bytes, size_t length, uint32_t seed, size_t offset)
 			return false;
 	}
 	return true;
+}
+
+void
+message_fill(struct rte_mbuf *message, uint32_t seed)
+{
+	for (size_t at = 0; message != NULL; at += message->data_len, message = message->next)
+		pattern_fill(rte_pktmbuf_mtod(message, void *), message->data_len, seed, at);
+}
+
+bool
+message_matches(const struct rte_mbuf *message, uint32_t seed)
+{
+	uint32_t segments = 0;
+	size_t at = 0;
+
+	for (const struct rte_mbuf *part = message; part != NULL; part = part->next, segments++) {
+		if (!pattern_matches(rte_pktmbuf_mtod(part, void *), part->data_len, seed, at))
+			return false;
+		at += part->data_len;
+	}
+	return at == message->pkt_len && segments == message->nb_segs;
 }
 
 bool

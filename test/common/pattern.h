@@ -13,6 +13,12 @@
 void pattern_fill(void *bytes, size_t length, uint32_t seed, size_t offset);
 bool pattern_matches(const void *bytes, size_t length, uint32_t seed, size_t offset);
 
+struct rte_mbuf;
+
+/* The same for a chain. */
+void message_fill(struct rte_mbuf *message, uint32_t seed);
+bool message_matches(const struct rte_mbuf *message, uint32_t seed);
+
 bool is_all_zero(const void *bytes, size_t length);
 
 #endif /* TEST_PATTERN_H */

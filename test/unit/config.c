@@ -42,7 +42,7 @@ loaded_conf(void)
 Test(config, a_program_that_loads_none_has_the_defaults)
 {
 	setenv("WEIR_CONFIG", "/nowhere", 1);
-	CHECK_EQ(loaded_conf().window_max, 64);
+	CHECK_EQ(loaded_conf().window_max, 61);
 	CHECK(weir_config_path() == NULL);
 }
 
@@ -50,7 +50,7 @@ Test(config, a_failed_load_keeps_nothing_and_a_good_one_is_final)
 {
 	CHECK_EQ(weir_config_load("/nowhere", NULL), -ENOENT);
 	CHECK_EQ(load("window_max = 8\ncolour = red\n", NULL), -EINVAL);
-	CHECK_EQ(loaded_conf().window_max, 64);
+	CHECK_EQ(loaded_conf().window_max, 61);
 	CHECK_EQ(load("[program mine]\nwindow_max = 9\n[program other]\nwindow_max = 7", "mine"),
 		 0);
 	CHECK_EQ(load("window_max = 10", NULL), -EALREADY);

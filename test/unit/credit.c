@@ -120,8 +120,8 @@ Test(budget, windows_leave_room_for_the_largest_message)
 	struct budget budget = budget_start(100, 60);
 
 	CHECK(budget_admit(&budget, 10));
-	CHECK_EQ(budget_grow(&budget, 100), 20);
-	CHECK(budget_admit(&budget, 10));
+	CHECK_EQ(budget_grow(&budget, 0, 100), 18);
+	CHECK(budget_admit(&budget, 12));
 	CHECK(!budget_admit(&budget, 1));
 	CHECK(budget_reserve(&budget, 60));
 	CHECK(!budget_reserve(&budget, 1));
@@ -136,8 +136,28 @@ Test(budget, reservations_borrow_a_quarter_of_what_windows_may_have)
 	CHECK(!budget_reserve(&budget, 82));
 	CHECK(budget_reserve(&budget, 81));
 	CHECK(budget_admit(&budget, 14));
-	CHECK_EQ(budget_grow(&budget, 1), 0);
+	CHECK_EQ(budget_grow(&budget, 0, 1), 0);
 	CHECK(!budget_admit(&budget, 1));
 	budget_unreserve(&budget, 81);
 	CHECK(budget_admit(&budget, 6));
+}
+
+Test(budget, growth_above_a_fair_share_goes_to_those_below_it)
+{
+	struct budget budget = budget_start(260, 100);
+
+	CHECK_EQ(budget_grow(&budget, 0, 1000), 70);
+	CHECK_EQ(budget_grow(&budget, 70, 1000), 0);
+	CHECK_EQ(budget_excess(&budget, 70), 0);
+
+	CHECK_EQ(budget_grow(&budget, 0, 1000), 10);
+	CHECK_EQ(budget_excess(&budget, 10), 0);
+	CHECK_EQ(budget_excess(&budget, 70), 10);
+	budget_shrink(&budget, 70, 10);
+	CHECK_EQ(budget_grow(&budget, 60, 1000), 0);
+	CHECK_EQ(budget_grow(&budget, 10, 1000), 10);
+
+	budget_shrink(&budget, 60, 60);
+	CHECK_EQ(budget.grown, 1);
+	CHECK_EQ(budget_grow(&budget, 20, 1000), 50);
 }
