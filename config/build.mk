@@ -32,4 +32,4 @@ BASE_CFLAGS := -std=gnu11 -D_GNU_SOURCE $(WARNINGS) $(DPDK_CFLAGS) -Ilib/include
 # Apps see the installed headers alone. Tests see everything.
 LIB_CFLAGS := -Ilib -Idrivers -fPIC -fno-semantic-interposition -DWEIR_VERSION='"$(VERSION)"'
 APP_CFLAGS := -Iapps
-TEST_CFLAGS := -Ilib -Idrivers -Itest
+TEST_CFLAGS := -Ilib -Idrivers -Itest -Iapps

@@ -20,7 +20,7 @@ FIXTURE_OBJS = $(call objects,test/common/*.c test/connectx/*.c)
 
 # Every C program that a test or a benchmark runs.
 TEST_PROGRAMS = $(SUITE_BINS) $(addprefix $(OUT)/test/,\
-	stress race probe wake both count reference sample)
+	stress race probe wake both count crowd reference sample)
 
 # The groups of tests that run, all in one process. If SUITE_ARGS picks them, each has its own.
 GROUPS := *
@@ -71,13 +71,17 @@ $(OUT)/test/count: $(call objects,test/bench/count.c test/connectx/*.c) $(LIB_OB
 $(OUT)/test/wake $(OUT)/test/both: $(OUT)/test/%: $(OUT)/obj/test/bench/%.o $(OUT)/lib/libweir.a
 	$(call link)
 
+$(OUT)/test/crowd: $(call objects,test/scale/*.c test/common/pattern.c apps/common/histogram.c) \
+	$(OUT)/lib/libweir.a
+	$(call link)
+
 $(OUT)/test/reference $(OUT)/test/sample: $(OUT)/test/%: $(OUT)/obj/test/doc/%.o $(OUT)/lib/libweir.a
 	$(call link)
 
 # Roughly the longest first, so that the short ones fill the gaps at the end. make keeps to that
 # order only if nothing is left to build.
 SINGLE_CPU_TESTS = $(firstword $(VM_RUNS:%=vm/%)) test-python-light test-asan $(VM_RUNS:%=vm/%) \
-	test-vm-nbd test-mlx5-suites test-suites test-planted test-doc
+	test-vm-nbd test-vm-crowd test-mlx5-suites test-suites test-planted test-doc
 
 # The time that the tests leave idle goes to work that is not timed. That has a make of its
 # own, so that it takes none of their jobs.
@@ -193,7 +197,7 @@ test-python:
 test-python-light: all $(OUT)/test/count
 	@$(PYTEST) $(LIGHT_E2E) test/bench
 
-test-python-busy: all
+test-python-busy: all $(OUT)/test/crowd
 	@$(PYTEST) $(LIGHT_E2E:%=--ignore=%) test/e2e
 
 test-doc: $(OUT)/test/reference $(OUT)/test/sample
@@ -207,5 +211,5 @@ reference: $(OUT)/test/reference $(OUT)/test/sample
 
 bench:
 	@config/packages install build bench
-	@$(MAKE) $(JOBS) all $(addprefix $(OUT)/test/,probe wake both count)
+	@$(MAKE) $(JOBS) all $(addprefix $(OUT)/test/,probe wake both count crowd)
 	@$(PYTHON) -B test/bench/run.py --build $(OUT) $(BENCH_ARGS)

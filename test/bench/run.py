@@ -17,6 +17,7 @@ import idle
 import instructions
 import proxy
 import report
+import scale
 import verbs
 import watched
 from host import (Host, cpu_model, default_cpus, enter_namespace, free_hugepages,
@@ -152,6 +153,7 @@ def main() -> int:
     host = Host(args.build, *(args.cpus or default_cpus()))
     tuning = Tuning(tuple(args.weir_args), tuple(args.client_args))
     offered = [*sections(host, tuning), block.section(host), *proxy.sections(host),
+               *scale.sections(host, tuning),
                watched.section(host), idle.section(host), instructions.section(host),
                *verbs.sections(host, tuning, args)]
     wanted = chosen(offered, args.only, parser)

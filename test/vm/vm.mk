@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Targets that boot a guest. See doc/vm.md.
 
-.PHONY: vm-shell test-vm test-vm-rig test-vm-e2e test-vm-nbd test-vm-rsocket
+.PHONY: vm-shell test-vm test-vm-rig test-vm-e2e test-vm-nbd test-vm-crowd test-vm-rsocket
 
 TEST_PROGRAMS += $(OUT)/test/rsocket $(OUT)/test/verbs
 
@@ -17,6 +17,7 @@ test-vm:
 	@$(MAKE) test-vm-suites
 	@$(MAKE) test-vm-e2e
 	@$(MAKE) test-vm-nbd
+	@$(MAKE) test-vm-crowd
 	@$(MAKE) test-vm-rsocket
 
 test-vm-rig:
@@ -27,6 +28,14 @@ test-vm-e2e: all
 
 test-vm-nbd: all
 	@$(PYTEST) test/vm/test_nbd_verbs.py
+
+CROWD_OPTIONS := memory=16M,max_message=32K,send_memory=4M,unpack_buffers=64,max_channels=256
+CROWD_OPTIONS := $(CROWD_OPTIONS),heap=96M,idle=sleep,connect_timeout=60s,keepalive_timeout=60s
+
+test-vm-crowd: $(OUT)/test/crowd
+	@echo "  RUN 256 channels in a guest"
+	@test/vm/run --cpus 1 --timeout 300 \
+		sh -c '$< 0 0 verbs://$$RXE_ADDR:7471 256 echo 2 $(CROWD_OPTIONS)'
 
 test-vm-rsocket: all $(OUT)/test/rsocket
 	@$(PYTEST) test/vm/test_rsocket.py test/vm/test_proxy_verbs.py
