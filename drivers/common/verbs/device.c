@@ -13,7 +13,7 @@
 #include "verbs.h"
 
 #define SIW_VENDOR 0x626d74
-#define SIW_SPACER_ENTRIES 16384
+#define SIW_SPACER_ENTRIES 32768 /* Of 32 bytes each. */
 
 /* The caller frees the list. */
 static struct ibv_device **
