@@ -5,6 +5,8 @@
  * providers differ in what they refuse and in how deep their queues really are.
  */
 
+#include <errno.h>
+
 #include "generic.h"
 
 #define CHAIN_MAX 64
@@ -32,6 +34,13 @@ queue_is_fed(const struct verbs_queue *queue)
 		      __atomic_load_n(&queue->qp->fault, __ATOMIC_RELAXED) == 0);
 }
 
+/* Most providers return the error, but some return -1 and leave it in errno. */
+static __rte_cold void
+note_refusal(struct verbs_qp *qp, int result)
+{
+	verbs_qp_note_fault(qp, result == -1 && errno != 0 ? errno : result);
+}
+
 static inline void
 chain_post(struct verbs_qp *qp, struct chain *chain)
 {
@@ -42,7 +51,7 @@ chain_post(struct verbs_qp *qp, struct chain *chain)
 		chain->wrs[chain->nb_wrs - 1].next = NULL;
 		error = ibv_post_send(qp->ibv, chain->wrs, &refused);
 		if (unlikely(error != 0))
-			verbs_qp_note_fault(qp, error);
+			note_refusal(qp, error);
 	}
 	chain->nb_wrs = 0;
 	chain->nb_sges = 0;
@@ -188,7 +197,7 @@ recvs_post(struct verbs_qp *qp, const struct weir_recv_wr *wrs, uint16_t count)
 	}
 	error = queue_is_fed(&qp->rq) ? ibv_post_recv(qp->ibv, theirs, &refused) : 0;
 	if (unlikely(error != 0))
-		verbs_qp_note_fault(qp, error);
+		note_refusal(qp, error);
 }
 
 uint16_t

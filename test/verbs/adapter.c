@@ -65,13 +65,22 @@ note_request(struct ibv_send_wr *wr)
 static int
 post_send(struct ibv_qp *qp, struct ibv_send_wr *chain, struct ibv_send_wr **refused)
 {
-	*refused = chain;
-	if (adapter.refuses_sends)
-		return ENOMEM;
+	struct ibv_send_wr **end = &chain;
+	struct ibv_send_wr *rest;
+	int error = 0;
+
 	adapter.doorbells++;
-	for (struct ibv_send_wr *wr = chain; wr != NULL; wr = wr->next)
-		note_request(wr);
-	return provider_post_send[qp->context->device->transport_type](qp, chain, refused);
+	for (uint32_t n = 1; *end != NULL && n != adapter.refused_entry; end = &(*end)->next, n++)
+		note_request(*end);
+	rest = *end;
+	*end = NULL;
+	if (chain != NULL)
+		error = provider_post_send[qp->context->device->transport_type](qp, chain, refused);
+	if (error != 0 || rest == NULL)
+		return error;
+	*refused = rest;
+	errno = ENOMEM;
+	return adapter.refusal;
 }
 
 static bool

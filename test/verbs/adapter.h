@@ -21,8 +21,9 @@ extern struct adapter {
 	int most_cq_entries;
 	int true_cq_entries; /* A CQ has this many, whatever it claims. */
 	bool drops_empty_sends;
-	bool refuses_sends;
-	int reject_reason; /* Replaces that of every rejection. */
+	uint32_t refused_entry; /* Of each chain, counted from 1. Those before it are posted. */
+	int refusal;		/* What such a post returns. errno is ENOMEM. */
+	int reject_reason;	/* Replaces that of every rejection. */
 
 	uint32_t doorbells;
 	uint32_t requests;

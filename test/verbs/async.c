@@ -104,11 +104,32 @@ VERBS_TEST(async, post_that_the_device_refuses_ends_the_channel)
 {
 	struct link link = link_open("");
 
-	adapter.refuses_sends = true;
+	adapter.refused_entry = 1;
+	adapter.refusal = ENOMEM;
 	CHECK_EQ(offer(link.a, 1), 1);
 	EXPECT_CLOSED(link.a, -EIO);
 	CHECK_MENTIONS(weir_chan_reason(link.a->chan), "refused a request");
 	EXPECT_CLOSED(link.b, -ECONNRESET);
+}
+
+/* Providers return the error, or -1 and leave it in errno. */
+VERBS_TEST(async, chain_that_is_refused_midway_ends_the_channel_and_names_the_error)
+{
+	static const int refusals[] = {ENOMEM, -1};
+	struct node *a = node_open(FIXED_WINDOW(16));
+	struct node *b = node_open(FIXED_WINDOW(16));
+
+	for (size_t i = 0; i < RTE_DIM(refusals); i++) {
+		struct link link = link_between(a, b);
+
+		adapter.refused_entry = 5;
+		adapter.refusal = refusals[i];
+		CHECK_EQ(offer(link.a, 8), 8);
+		EXPECT_CLOSED(link.a, -EIO);
+		CHECK_MENTIONS(weir_chan_reason(link.a->chan), strerror(ENOMEM));
+		EXPECT_CLOSED(link.b, -ECONNRESET);
+		CHECK_LE(take(link.b, BURST), 4);
+	}
 }
 
 /* rxe finishes a removal only when this process has gone, so it has a suite to itself. */
