@@ -12,6 +12,7 @@
 #include <string.h>
 
 #include <rte_eal.h>
+#include <rte_random.h>
 
 #include "ledger.h"
 #include "log.h"
@@ -38,6 +39,7 @@ struct link {
 	struct blk_client *client;
 	enum phase phase;
 	uint64_t pause; /* After the next failure. */
+	uint64_t up_since;
 	uint64_t next_attempt;
 	uint64_t next_watch;
 };
@@ -107,7 +109,7 @@ check_same_disk(const struct blk_info *known, const struct blk_info *offered)
 }
 
 static void
-on_ready(struct link *link)
+on_ready(struct link *link, uint64_t now)
 {
 	const struct blk_info *disk = blk_client_info(link->client);
 	const struct link_status *before = &thread.status;
@@ -125,7 +127,7 @@ on_ready(struct link *link)
 	publish(&(struct link_status){.has_disk = true, .disk = *disk});
 	log_start_outcome(NULL);
 	link->phase = PHASE_UP;
-	link->pause = 0;
+	link->up_since = now;
 }
 
 static void
@@ -137,12 +139,15 @@ on_down(struct link *link, uint64_t now)
 		/* A target closes cleanly only once all that it has acknowledged is durable. */
 		if (blk_client_error(link->client) == -ESHUTDOWN)
 			ledger_settle(ledger_changes());
+		if (now - link->up_since >= LONGEST_PAUSE)
+			link->pause = 0;
 		report("lost %s: %s", params.uri, reason);
 	} else if (link->phase == PHASE_CONNECTING) {
 		report("cannot reach %s: %s", params.uri, reason);
 	}
 	link->phase = PHASE_PAUSED;
-	link->next_attempt = now + link->pause;
+	/* With jitter, so that clients which lost their target together spread out. */
+	link->next_attempt = now + link->pause + rte_rand_max(link->pause / 4 + 1);
 	link->pause = RTE_MIN(2 * link->pause + FIRST_PAUSE, LONGEST_PAUSE);
 }
 
@@ -152,7 +157,7 @@ follow_client(struct link *link, uint64_t now)
 	enum blk_client_state state = blk_client_state(link->client);
 
 	if (link->phase == PHASE_CONNECTING && state == BLK_CLIENT_READY) {
-		on_ready(link);
+		on_ready(link, now);
 	} else if (link->phase != PHASE_PAUSED && state == BLK_CLIENT_DOWN) {
 		on_down(link, now);
 	} else if (link->phase == PHASE_PAUSED && now >= link->next_attempt) {
@@ -188,6 +193,9 @@ turn(struct link *link)
 	unsigned int count = blk_client_poll(link->client, completions, RTE_DIM(completions));
 	uint64_t now = clock_now();
 
+	/* A welcome is no proof that the target works, and so does not end the backing off. */
+	if (count > 0 && completions[0].status != -ECONNRESET)
+		link->pause = 0;
 	if (count > 0)
 		queue_complete(completions, count);
 	follow_client(link, now);

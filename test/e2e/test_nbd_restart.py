@@ -5,10 +5,12 @@ import errno
 import os
 import random
 import signal
+import sys
+from pathlib import Path
 
 import pytest
 
-from lab import until
+from lab import URI, until
 from nbdlab import FUA, KIB, MIB, Server, Target, blank, error_of, noise
 from test_blk import FLUSH, GOOD_WELCOME, OK, REPLY, REQUEST, TRIM, WELCOME, WRITE, ZERO, Peer
 
@@ -153,6 +155,16 @@ def test_a_target_that_holds_back_its_welcome_is_not_taken_for_a_stranger(lab):
     target.kill()
     Peer(lab, "listen")
     server.process.says("did not answer the hello: its disk may be busy")
+
+
+def test_a_target_that_drops_each_channel_at_once_is_tried_ever_more_slowly(lab):
+    target = lab.start(sys.executable, "-B", Path(__file__).with_name("fickle_peer.py"),
+                       lab.build / "lib/libweir.so", URI, WELCOME.pack(*GOOD_WELCOME).hex())
+    server = Server(lab)
+    until(lambda: target.out.count("\n") >= 8, "eight channels")
+    came = [float(line) for line in target.out.splitlines()[:8]]
+    server.process.says("lost shm://test")
+    assert came[7] - came[6] >= 0.3
 
 
 @pytest.mark.parametrize("change, words", [("file", "another file"), ("size", "now has 8388608")])
