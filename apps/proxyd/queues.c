@@ -188,6 +188,7 @@ qp_create(struct call *call)
 	*qp = (struct qp){.object = {.kind = KIND_QP, .device = call->device},
 			  .send_cq = send_cq,
 			  .recv_cq = recv_cq};
+	qp->commands = qp->retired = qp->recvs = args->first_count;
 	send_cq->nb_users++;
 	recv_cq->nb_users++;
 	call->client->held.qps++;

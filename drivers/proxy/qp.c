@@ -10,6 +10,9 @@
 #define WINDOW_SPARE 64
 #define WINDOW_MAX 1024u
 
+/* Just short of the wrap, so that every connection exercises it. */
+#define FIRST_COUNT ((uint32_t)-8)
+
 static void
 stage_init(struct proxy_stage *stage, const struct proxy_dev *dev, uint32_t owner)
 {
@@ -121,6 +124,7 @@ qp_open(struct proxy_qp *qp, struct proxy_dev *dev)
 		.recv_cq = proxy_cq_of(conf->recv_cq)->handle,
 		.window = window,
 		.recv_depth = RTE_MAX(conf->recv_depth, 1u),
+		.first_count = FIRST_COUNT,
 	};
 	if (proxy_dev_call(dev, &packet, -1, NULL) < 0)
 		return -rte_errno;
@@ -138,6 +142,8 @@ qp_equip(struct proxy_qp *qp, struct proxy_dev *dev)
 
 	if (!soft_sq_alloc(&qp->tx.sq, conf) || !soft_rq_alloc(&qp->rx.rq, conf))
 		return weir_fail(ENOMEM, "out of memory");
+	qp->tx.commands = qp->tx.retired = FIRST_COUNT;
+	qp->rx.issued = qp->rx.rq.posted = qp->rx.rq.completed = FIRST_COUNT;
 	qp->tx.piece_mask = rte_align32pow2(RTE_MAX(qp->tx.window, 1u)) - 1;
 	qp->tx.pieces = calloc((size_t)qp->tx.piece_mask + 1, sizeof(*qp->tx.pieces));
 	qp->rx.chunks = calloc((size_t)qp->rx.rq.mask + 1, sizeof(struct proxy_chunk *));

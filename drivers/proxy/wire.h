@@ -90,6 +90,7 @@ struct proxy_qp_args {
 	uint32_t recv_cq;
 	uint32_t window; /* Commands for its send queue that may be unretired at once. */
 	uint32_t recv_depth;
+	uint32_t first_count; /* Where its counts of commands and of receives start. */
 };
 
 /* An area starts its file, and has no remote rights. */

@@ -29,8 +29,8 @@ mock_qp_packet(const struct mock *mock)
 {
 	struct proxy_packet packet = mock_packet(mock, PROXY_CREATE_QP, 0);
 
-	packet.qp =
-		(struct proxy_qp_args){mock->cq.handle, mock->cq.handle, MOCK_WINDOW, MOCK_RECVS};
+	packet.qp = (struct proxy_qp_args){mock->cq.handle, mock->cq.handle, MOCK_WINDOW,
+					   MOCK_RECVS, 0};
 	return packet;
 }
 
