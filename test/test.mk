@@ -47,6 +47,10 @@ $(OUT)/test/stream: $(call objects,test/chan/world.c test/chan/traffic.c test/ch
 # It borrows the same, and the mock peer.
 $(OUT)/test/transfer: $(call objects,$(addprefix test/chan/,world.c traffic.c mock.c spy.c))
 
+# It borrows the fixture for its tests of channels.
+MLX5_BORROWED = $(call objects,test/chan/world.c test/chan/traffic.c)
+$(OUT)/test/mlx5: $(MLX5_BORROWED)
+
 # It borrows the fixture too, and counts system calls.
 $(OUT)/test/tcp: $(call objects,test/chan/world.c test/chan/traffic.c)
 $(OUT)/test/tcp: override LDFLAGS += $(foreach f,send recv sendmsg recvmsg epoll_wait,-Wl,--wrap=$f)
@@ -108,6 +112,7 @@ test-in-turn:
 spare-time:
 	@test/in-spare-time $(MAKE) $(JOBS) --keep-going --output-sync $(SPARE_TIME_WORK)
 
+test-full: export WEIR_TEST_THOROUGH := 1
 test-full:
 	@$(MAKE) test STRESS_CHANNELS=600 MODEL_ARGS=--full $(WHOLE_MATRIX) \
 		VM_RUNS='$(ALL_VM_RUNS)' ADAPTER_RUNS='$(ALL_ADAPTER_RUNS)' \

@@ -2,6 +2,7 @@
 
 /* Close, abort, release and destroy. */
 
+#include "meddler.h"
 #include "traffic.h"
 
 static bool
@@ -138,7 +139,8 @@ CHAN_TEST(close, at_both_ends_at_once_is_clean_and_waits_out_no_timeout)
 {
 	struct link standing = link_open("");
 
-	for (int round = 0, rounds = target_connections(300); round < rounds; round++) {
+	for (int round = 0, rounds = target_repeats(target_connections(300), 1000); round < rounds;
+	     round++) {
 		struct link link = link_between(standing.a->node, standing.b->node);
 
 		offer(link.a, round % 3);
@@ -198,6 +200,58 @@ CHAN_TEST_ON_SIM(close, messages_that_a_disconnect_event_overtakes_are_still_del
 	EXPECT_CLOSED(link.b, -ECONNRESET);
 	CHECK_EQ(take(link.b, BURST), 10);
 	CHECK_EQ(rx_error(link.b), ECONNRESET);
+}
+
+static bool
+is_no_disconnect(const struct weir_dev_event *event)
+{
+	return event->type != WEIR_DEV_DISCONNECTED;
+}
+
+CHAN_TEST_WHOLE(close, needs_no_disconnect_event_whether_the_peer_answers_or_has_gone)
+{
+	struct link link = link_between(node_open("linger=2s"), node_open("linger=2s"));
+	struct link left = link_between(link.a->node, node_open("linger=50ms"));
+
+	filter_events(link.a, is_no_disconnect);
+	filter_events(link.b, is_no_disconnect);
+	filter_events(left.b, is_no_disconnect);
+	exchange(link, 10);
+	world.hurried = true;
+	link_close(link);
+	weir_abort(left.a->chan);
+	EXPECT_CLOSED(left.a, -ECONNABORTED);
+	weir_close(left.b->chan);
+	WAIT(probe_is_closed(left.b));
+	CHECK(left.b->status == -ETIME || left.b->status == -ECONNRESET);
+}
+
+static void
+expect_ten_behind_the_disconnect(struct probe *reader, int status, int end_of_input)
+{
+	WAIT(strcmp(probe_text(reader, "state"), "ending") == 0);
+	dam_open();
+	EXPECT_CLOSED(reader, status);
+	CHECK_EQ(take(reader, BURST), 10);
+	CHECK_EQ(rx_error(reader), end_of_input);
+}
+
+CHAN_TEST_WHOLE(close, completions_behind_the_disconnect_event_still_count)
+{
+	struct link closed = link_open(FIXED_WINDOW(16));
+	struct link aborted = link_between(closed.a->node, closed.b->node);
+
+	CHECK_EQ(offer(closed.a, 10), 10);
+	weir_close(closed.a->chan);
+	WAIT(refuses_messages(closed.b));
+	dam_hold(closed.b, WEIR_STAGE_RX);
+	expect_ten_behind_the_disconnect(closed.b, 0, EPIPE);
+
+	dam_hold(aborted.b, WEIR_STAGE_RX);
+	CHECK_EQ(offer(aborted.a, 10), 10);
+	WAIT(dam.kept >= 10);
+	weir_abort(aborted.a->chan);
+	expect_ten_behind_the_disconnect(aborted.b, -ECONNRESET, ECONNRESET);
 }
 
 CHAN_TEST(close, release_of_an_open_channel_aborts_it_and_drops_its_messages)

@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#include "meddler.h"
 #include "poller/poller.h"
 #include "spy.h"
 #include "traffic.h"
@@ -158,7 +159,8 @@ CHAN_TEST(credits, both_ends_may_spend_their_last_credit_before_reading)
 		offer_until_blocked(link.a);
 		offer_until_blocked(link.b);
 		CHECK_EQ(probe_get(link.a, "tx_credit") + probe_get(link.b, "tx_credit"), 0);
-		exchange(link, 1000);
+		for (uint32_t left = target_repeats(1000, 100000); left > 0; left -= 1000)
+			exchange(link, 1000);
 		node_destroy(link.a->node);
 		node_destroy(link.b->node);
 	}
@@ -317,6 +319,17 @@ CHAN_TEST_ON_SIM(credits, books_balance_after_every_step_while_posts_are_refused
 	exchange_with_audit(link, 600);
 	link_close(link);
 	CHECK_GE(weir_sim_stats().injected_faults - faults, 10);
+}
+
+CHAN_TEST_WHOLE(credits, books_balance_while_every_seventh_send_is_refused)
+{
+	struct link link = link_open("window_max=16,send_queue=16");
+
+	refuse_sends_for_ever(link.a, 7);
+	set_lengths(link.a, 0, 4 * FRAME);
+	exchange_with_audit(link, 100);
+	link_close(link);
+	CHECK_GE(refusals(), 7);
 }
 
 /* The counts on the wire and in the send queue all start eight short of their wrap. */

@@ -190,6 +190,57 @@ CHAN_TEST(idle, sleeping_pollers_connect_deliver_and_close)
 	link_close(link);
 }
 
+#define QUIET_TURNS 10
+
+static bool
+sleeps_through_every_turn(struct node *node)
+{
+	uint64_t busy = node_get(node, "busy_cycles");
+	uint64_t idle = node_get(node, "idle_cycles");
+
+	forget_naps();
+	for (int i = 0; i < QUIET_TURNS; i++)
+		node_poll(node);
+	return naps.count == QUIET_TURNS && naps.longest == MS &&
+	       node_get(node, "busy_cycles") == busy && node_get(node, "idle_cycles") > idle;
+}
+
+/* The process's CPU time, less that of this thread. */
+static int64_t
+cpu_ns_of_other_threads(void)
+{
+	struct timespec own;
+	struct timespec all;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &own);
+	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &all);
+	return (all.tv_sec - own.tv_sec) * 1000 * (int64_t)MS + all.tv_nsec - own.tv_nsec;
+}
+
+static bool
+other_threads_rest(void)
+{
+	int64_t before = cpu_ns_of_other_threads();
+
+	usleep(20000);
+	return cpu_ns_of_other_threads() - before < (int64_t)MS;
+}
+
+CHAN_TEST_WHOLE(idle, no_driver_keeps_a_quiet_poller_or_the_control_thread_awake)
+{
+	struct link link = link_open("idle=sleep");
+	struct node *node = link.b->node;
+	uint64_t busy;
+
+	exchange(link, 10);
+	world.hurried = true;
+	WAIT(sleeps_through_every_turn(node));
+	WAIT(target_is_sim() || other_threads_rest());
+	busy = node_get(node, "busy_cycles");
+	transfer(link.a, 1);
+	WAIT(node_get(node, "busy_cycles") > busy);
+}
+
 Test(idle, sleep_that_would_pass_for_silence_is_refused)
 {
 	CHECK_EQ(weir_options_check("idle=sleep,idle_sleep=10ms,keepalive_timeout=80ms"), 0);

@@ -160,3 +160,24 @@ CHAN_TEST(liveness, connect_timeout_does_not_count_the_callers_own_stall)
 	connector->frozen = false;
 	probe_await_writable(probe);
 }
+
+/* The reader's memory is taken by a message that it has not read, so the next waits half sent. */
+CHAN_TEST_WHOLE(liveness, pings_pass_between_the_fragments_of_a_message)
+{
+	struct node *sender = node_open("keepalive_timeout=200ms");
+	struct node *receiver = node_open("keepalive_timeout=200ms,memory=384K,window_max=4");
+	struct link unread = link_between(sender, receiver);
+	struct link link = link_between(sender, receiver);
+	uint64_t heard;
+
+	send_length(unread.a, MAX_MESSAGE);
+	WAIT(unread.b->events[WEIR_EVENT_READABLE] != 0);
+	send_length(link.a, MAX_MESSAGE);
+	WAIT(probe_get(link.b, "rx_budget_waits") == 1);
+	heard = probe_get(link.b, "rx_control_frames");
+	world.hurried = true;
+	WAIT(probe_get(link.b, "rx_control_frames") >= heard + 2);
+	CHECK(probe_get(link.a, "tx_pings") > 0 && probe_get(link.a, "tx_queued") == 1);
+	take_all(unread.b);
+	take_all(link.b);
+}

@@ -2,6 +2,8 @@
 
 /* The send queue and the CQ: slots, signalling, and posts that the device refuses. */
 
+#include "meddler.h"
+#include "poller/poller.h"
 #include "spy.h"
 #include "traffic.h"
 
@@ -17,19 +19,32 @@ keep_reading(struct probe *probe, const struct weir_event *event __rte_unused)
 	take(probe, UINT32_MAX);
 }
 
-CHAN_TEST_ON_SIM(sendq, returned_credit_is_not_mistaken_for_a_free_slot)
+/* sim can do this itself, and then also objects to a post beyond the queue's depth. */
+static void
+hold_send_completions(const struct probe *probe, bool held)
+{
+	if (target_is_sim())
+		probe_set_quirks(probe, held ? WEIR_SIM_HOLD_ACKS : 0);
+	else if (held)
+		dam_hold(probe, WEIR_STAGE_TX);
+	else
+		dam_open();
+}
+
+CHAN_TEST(sendq, returned_credit_is_not_mistaken_for_a_free_slot)
 {
 	struct link link = link_open(FIXED_WINDOW(128) ",send_queue=128,signal_interval=32");
 
 	link.b->on_event = keep_reading;
-	probe_set_quirks(link.a, WEIR_SIM_HOLD_ACKS);
+	hold_send_completions(link.a, true);
 	spy_on(link.a);
 	offer_until_blocked(link.a);
-	CHECK_GE(probe_get(link.a, "tx_credit"), 64);
+	WAIT(probe_get(link.a, "tx_credit") >= 64);
+	settle();
 	CHECK(probe_get(link.a, "tx_stall_sendq_ns") > 0);
 	CHECK_LE(probe_get(link.a, "tx_frames"), 128 - CONTROL_RESERVE);
 	CHECK_EQ(spy.short_posts, 0);
-	probe_set_quirks(link.a, 0);
+	hold_send_completions(link.a, false);
 	transfer(link.a, 200);
 }
 
@@ -62,7 +77,7 @@ CHAN_TEST_ON_SIM(sendq, grants_a_ping_and_a_close_do_not_overflow_a_queue_full_o
 	uint64_t control_before = probe_get(link.a, "tx_control_frames");
 
 	settle();
-	probe_set_quirks(link.a, WEIR_SIM_HOLD_ACKS);
+	hold_send_completions(link.a, true);
 	spy_on(link.a);
 	CHECK_EQ(offer(link.a, 20), 20);
 	CHECK_EQ(offer(link.b, 40), 40);
@@ -72,7 +87,30 @@ CHAN_TEST_ON_SIM(sendq, grants_a_ping_and_a_close_do_not_overflow_a_queue_full_o
 	CHECK_EQ(probe_get(link.a, "tx_control_frames") - control_before, CONTROL_RESERVE);
 	CHECK(link.a->received > 2);
 	CHECK_EQ(weir_sim_qp_stats(probe_qp(link.a)).peak_send_slots_used, 16);
-	probe_set_quirks(link.a, 0);
+	hold_send_completions(link.a, false);
+	link_close(link);
+	CHECK_EQ(spy.short_posts, 0);
+	take_all(link.a);
+	take_all(link.b);
+}
+
+CHAN_TEST_WHOLE(sendq, grants_and_a_close_have_reserved_slots_and_merge_behind_them)
+{
+	struct link link = link_between(node_open(FIXED_WINDOW(2) ",send_queue=16"),
+					node_open(FIXED_WINDOW(64)));
+	uint32_t used = probe_get(link.a, "tx_sendq_used");
+
+	hold_send_completions(link.a, true);
+	spy_on(link.a);
+	CHECK(offer(link.a, 20) == 20 && offer(link.b, 40) == 40);
+	CHECK_EQ(used + spy.sends, 16 - CONTROL_RESERVE);
+	link.a->on_event = keep_reading;
+	weir_close(link.a->chan);
+	WAIT(used + spy.sends >= 16);
+	settle();
+	CHECK_EQ(used + spy.sends, 16);
+	CHECK(link.a->received > 2);
+	hold_send_completions(link.a, false);
 	link_close(link);
 	CHECK_EQ(spy.short_posts, 0);
 	take_all(link.a);
@@ -164,6 +202,35 @@ CHAN_TEST_ON_SIM(sendq, error_third_in_a_batch_of_completions_loses_none_of_the_
 	transfer(good.a, 20);
 }
 
+static void
+send_into_dam(struct probe *probe, uint32_t count)
+{
+	uint32_t goal = dam.kept + count;
+
+	CHECK_EQ(offer(probe, count), count);
+	WAIT(dam.kept == goal);
+}
+
+CHAN_TEST_WHOLE(sendq, one_poll_handles_all_of_a_batch_whose_third_is_an_error)
+{
+	struct link good = link_open(FIXED_WINDOW(16) ",signal_interval=1");
+	struct link bad = link_between(good.a->node, good.b->node);
+
+	WAIT(probe_get(good.a, "tx_sendq_used") + probe_get(bad.a, "tx_sendq_used") == 0);
+	dam_hold(good.a, WEIR_STAGE_TX);
+	dam_hold(bad.a, WEIR_STAGE_TX);
+	send_into_dam(good.a, 2);
+	send_into_dam(bad.a, 1);
+	send_into_dam(good.a, 5);
+	dam.wcs[2].status = WEIR_STATUS_FATAL;
+	dam_open();
+	node_poll(good.a->node);
+	CHECK_EQ(probe_get(good.a, "tx_sendq_used"), 0);
+	EXPECT_CLOSED(bad.a, -EIO);
+	CHECK(pool_is_whole(good.a));
+	transfer(good.a, 20);
+}
+
 #define CROWD 64
 
 CHAN_TEST_ON_SIM(sendq, admission_leaves_the_cq_room_for_every_qp_to_flush_at_once)
@@ -192,11 +259,55 @@ CHAN_TEST_ON_SIM(sendq, admission_leaves_the_cq_room_for_every_qp_to_flush_at_on
 		WAIT(probe_is_closed(probes[i]));
 }
 
-CHAN_TEST_ON_SIM(sendq, chain_cut_short_by_a_full_queue_goes_on_from_there)
+#define SMALL_CQ 512
+
+/* verbs and mlx5 join 32 CQs. The software drivers' have no limit, so there one is pretended. */
+static struct node *
+node_with_small_cq(const char *options)
+{
+	struct node *node;
+
+	if (target_is_sim())
+		return node_open_with(options, "max_cq_depth=" RTE_STR(SMALL_CQ));
+	if (target_is_rdma() && !target_is_proxy())
+		return node_open_with(options, "max_cq_depth=16");
+	node = node_open(options);
+	node->poller->ports[0]->recv_cq->depth = SMALL_CQ;
+	return node;
+}
+
+CHAN_TEST_WHOLE(sendq, small_cq_refuses_the_excess_and_survives_a_flush_of_all_the_rest)
+{
+	const char *options = FIXED_WINDOW(13) ",send_queue=16";
+	struct node *tight = node_with_small_cq(options);
+	struct node *roomy = node_open(options);
+	struct probe *probes[SMALL_CQ / (16 + 16)];
+	char state[16];
+
+	for (size_t i = 0; i < RTE_DIM(probes); i++)
+		probes[i] = link_between(tight, roomy).a;
+	CHECK(probe_connect(tight, &roomy->uri, NULL) == NULL && rte_errno == ENOBUFS);
+	CHECK_MENTIONS(weir_last_error(), "completion queue");
+	tight->frozen = true;
+	for (size_t i = 0; i < RTE_DIM(probes); i++) {
+		weir_control_lock();
+		node_dev(tight)->driver->disconnect(probe_qp(probes[i]));
+		weir_control_unlock();
+		CHECK_EQ(offer(probes[i], 16), 16);
+	}
+	settle();
+	tight->frozen = false;
+	for (size_t i = 0; i < RTE_DIM(probes); i++)
+		EXPECT_CLOSED(probes[i], -ECONNRESET);
+	CHECK(weir_dev_get(tight->poller, 0, "state", state, sizeof(state)) > 0);
+	cr_assert_str_eq(state, "open");
+}
+
+CHAN_TEST(sendq, chain_cut_short_by_a_full_queue_goes_on_from_there)
 {
 	struct link link = link_open(FIXED_WINDOW(16));
 
-	weir_sim_refuse_send(probe_qp(link.a), 5, EAGAIN);
+	refuse_send(link.a, 5, EAGAIN);
 	CHECK_EQ(offer(link.a, 8), 8);
 	CHECK_EQ(probe_get(link.a, "tx_messages"), 4);
 	take_all(link.b);
@@ -216,12 +327,12 @@ CHAN_TEST_ON_SIM(sendq, any_frame_of_a_mixed_burst_may_be_refused_for_now)
 	link_close(link);
 }
 
-CHAN_TEST_ON_SIM(sendq, chain_cut_short_for_good_ends_the_channel_and_counts_the_unsent)
+CHAN_TEST(sendq, chain_cut_short_for_good_ends_the_channel_and_counts_the_unsent)
 {
 	struct link link = link_open(FIXED_WINDOW(16));
 	uint32_t accepted;
 
-	weir_sim_refuse_send(probe_qp(link.a), 5, EINVAL);
+	refuse_send(link.a, 5, EINVAL);
 	accepted = offer(link.a, 8);
 	EXPECT_CLOSED(link.a, -EIO);
 	EXPECT_CLOSED(link.b, -ECONNRESET);
@@ -230,11 +341,11 @@ CHAN_TEST_ON_SIM(sendq, chain_cut_short_for_good_ends_the_channel_and_counts_the
 	CHECK_LE(take(link.b, BURST), 4);
 }
 
-CHAN_TEST_ON_SIM(sendq, refused_receive_ends_the_channel_and_is_never_granted)
+CHAN_TEST(sendq, refused_receive_ends_the_channel_and_is_never_granted)
 {
 	struct link link = link_open(FIXED_WINDOW(8));
 
-	weir_sim_refuse_recv(probe_qp(link.b), 5, EINVAL);
+	refuse_recv(link.b, 5, EINVAL);
 	link.b->on_event = keep_reading;
 	CHECK_EQ(offer(link.a, 40), 40);
 	EXPECT_CLOSED(link.b, -EIO);

@@ -2,6 +2,8 @@
 
 /* Channels that end with work outstanding, and their neighbours. */
 
+#include "meddler.h"
+#include "poller/poller.h"
 #include "traffic.h"
 
 CHAN_TEST(teardown, slot_is_reused_after_an_abort_with_both_queues_busy)
@@ -51,6 +53,27 @@ CHAN_TEST_ON_SIM(teardown, late_completions_never_reach_the_next_channel_in_the_
 	probe_set_quirks(plug.a, 0);
 	probe_await_writable(heir);
 	exchange(link_up(heir, node_await_arrival(plug.b->node)), 200);
+}
+
+CHAN_TEST_WHOLE(teardown, completions_that_come_again_find_nobody_in_their_reused_slot)
+{
+	struct link old = link_open(FIXED_WINDOW(64) ",signal_interval=1");
+	struct node *node = old.a->node;
+	struct link heir;
+
+	dam_copy(old.a, WEIR_STAGE_RX);
+	dam_copy(old.a, WEIR_STAGE_TX);
+	CHECK(offer(old.a, 64) == 64 && offer(old.b, 32) == 32);
+	weir_abort(old.a->chan);
+	EXPECT_CLOSED(old.a, -ECONNABORTED);
+	heir = link_between(node, old.b->node);
+	CHECK_GE(dam.kept, 128);
+	for (uint32_t i = 0; i < dam.kept; i++)
+		CHECK(node->poller->stages[WEIR_TAG_INDEX(dam.wcs[i].id)] != NULL);
+	CHECK_EQ(offer(heir.a, 64), 64);
+	dam_open();
+	exchange(heir, 64);
+	link_close(heir);
 }
 
 static struct probe *bystander;
@@ -145,6 +168,20 @@ static void
 fail_by_completion(struct link link)
 {
 	weir_sim_fail_send(probe_qp(link.a), 7, WEIR_STATUS_FATAL);
+}
+
+static void
+fail_by_spoiled_completion(struct link link)
+{
+	dam_hold(link.a, WEIR_STAGE_TX);
+	WAIT((offer(link.a, 1), take(link.b, BURST), dam.kept > 0));
+	dam.wcs[0].status = WEIR_STATUS_FATAL;
+	dam_open();
+}
+
+CHAN_TEST_WHOLE(teardown, send_that_any_device_fails_spares_the_other_channels)
+{
+	expect_failure_stays_local(fail_by_spoiled_completion, -EIO);
 }
 
 CHAN_TEST(teardown, peers_abort_amid_a_transfer_spares_the_other_channels)

@@ -74,6 +74,19 @@ probe_release(struct probe *probe)
 	probe->released = true;
 }
 
+void
+probe_forget(struct probe *probe)
+{
+	struct probe **place = &probes;
+
+	CHECK(probe_is_closed(probe));
+	probe_release(probe);
+	while (*place != probe)
+		place = &(*place)->next;
+	*place = probe->next;
+	free(probe);
+}
+
 uint64_t
 probe_get(const struct probe *probe, const char *key)
 {

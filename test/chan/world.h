@@ -21,6 +21,7 @@
 #include "sim/sim.h"
 
 #define CHAN_TEST(suite, name) TEST_CASE(suite, name, NULL, world_run)
+#define CHAN_TEST_WHOLE(suite, name) TEST_CASE(suite, name, NULL, world_run_whole)
 #define CHAN_TEST_ON_SIM(suite, name) TEST_CASE(suite, name, "sim", world_run)
 
 /* Nodes have these unless told otherwise, and no keepalive or window shrinking. */
@@ -125,6 +126,7 @@ uint64_t node_get(const struct node *node, const char *key);
 /* NULL if the call fails. */
 struct probe *probe_connect(struct node *node, const struct uri *uri, const char *options);
 void probe_release(struct probe *probe);
+void probe_forget(struct probe *probe); /* Releases and frees one that has closed. */
 uint64_t probe_get(const struct probe *probe, const char *key);
 const char *probe_text(const struct probe *probe, const char *key); /* Until the next call. */
 const char *probe_reason(const struct probe *probe);

@@ -26,6 +26,7 @@
 #define SELECTION "WEIR_TEST_TARGETS"
 #define ADAPTER "WEIR_TEST_ADAPTER"
 #define BRIEF "WEIR_TEST_BRIEF"
+#define THOROUGH "WEIR_TEST_THOROUGH"
 #define FIRST_PORT 20000
 #define NOBODY 65534
 
@@ -379,6 +380,26 @@ unsigned int
 target_connections(unsigned int many)
 {
 	return getenv(BRIEF) != NULL || (on_rdma && target_is_proxy()) ? many / 5 : many;
+}
+
+bool
+target_is_thorough(void)
+{
+	return getenv(THOROUGH) != NULL;
+}
+
+unsigned int
+target_repeats(unsigned int usual, unsigned int thorough)
+{
+	if (!target_is_thorough())
+		return usual;
+	return RTE_MAX(usual, on_rdma ? target_connections(thorough / 20) : thorough);
+}
+
+pid_t
+target_daemon_pid(void)
+{
+	return daemon_pid(proxyd);
 }
 
 uint64_t

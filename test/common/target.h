@@ -116,6 +116,15 @@ void target_give_way(void);
 /* That many; a fifth with WEIR_TEST_BRIEF set, or in a guest behind a daemon, where they crawl. */
 unsigned int target_connections(unsigned int many);
 
+/* Whether WEIR_TEST_THOROUGH is set, as it is by "make test-full". */
+bool target_is_thorough(void);
+
+/* If so "thorough", or in a guest a twentieth of it; and otherwise "usual". */
+unsigned int target_repeats(unsigned int usual, unsigned int thorough);
+
+/* The daemon of a proxy target. */
+pid_t target_daemon_pid(void);
+
 /* Long enough for whatever is under way to have happened. */
 uint64_t target_settling_time(void);
 

@@ -33,6 +33,8 @@ extern struct connectx_settings {
 	bool paused;		   /* Steps do nothing. */
 	bool has_no_own_registers; /* Thread domains fail, as without write combining. */
 	bool cqe_version_0;	   /* For devices that are opened from now on. */
+	bool heeds_memlock;	   /* No one region may exceed RLIMIT_MEMLOCK. */
+	uint8_t port_mtu; /* An enum ibv_mtu, in place of the 4096 that routes still have. */
 } connectx;
 
 struct connectx_doorbell {
@@ -43,6 +45,15 @@ struct connectx_doorbell {
 
 /* What the QP's latest post rang. */
 struct connectx_doorbell connectx_doorbell(uint32_t qp_number);
+
+/* What a QP was told on its way to being ready, in the codes of the specification. */
+struct connectx_path {
+	uint8_t mtu;
+	uint8_t rnr_timer;
+	uint8_t rnr_retries;
+};
+
+struct connectx_path connectx_path(uint32_t qp_number);
 
 /* A completion entry to write as it is, for the oldest request of a queue. */
 struct connectx_entry {

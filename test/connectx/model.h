@@ -86,6 +86,8 @@ struct qp {
 	uint8_t timeout;
 	uint8_t retries;
 	uint8_t rnr_retries;
+	uint8_t rnr_timer;
+	uint8_t mtu;
 
 	struct cq *send_cq;
 	const uint8_t *blocks;

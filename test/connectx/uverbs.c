@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <rdma/ib_user_verbs.h>
@@ -93,7 +94,7 @@ query_port(const struct ib_uverbs_query_port *command, struct ib_uverbs_query_po
 	*response = (struct ib_uverbs_query_port_resp){
 		.state = IBV_PORT_ACTIVE,
 		.max_mtu = IBV_MTU_4096,
-		.active_mtu = IBV_MTU_4096,
+		.active_mtu = connectx.port_mtu ?: IBV_MTU_4096,
 		.link_layer = IBV_LINK_LAYER_INFINIBAND,
 	};
 	return command->port_num == 1 ? 0 : EINVAL;
@@ -104,9 +105,13 @@ reg_mr(const struct ib_uverbs_reg_mr *command, struct ib_uverbs_reg_mr_resp *res
 {
 	static uint8_t variant;
 	struct region *region;
+	struct rlimit limit;
 
 	if (command->length == 0)
 		return EINVAL;
+	if (connectx.heeds_memlock && getrlimit(RLIMIT_MEMLOCK, &limit) == 0 &&
+	    command->length > limit.rlim_cur)
+		return ENOMEM;
 	region = table_add(&regions, sizeof(*region), &response->mr_handle);
 	*region = (struct region){
 		.key = (response->mr_handle + 2) << 8 | variant++,
@@ -206,6 +211,8 @@ modify_qp(const struct ib_uverbs_modify_qp *command)
 		qp->access = command->qp_access_flags;
 	} else if (state == IBV_QPS_RTR) {
 		qp->peer = command->dest_qp_num;
+		qp->mtu = command->path_mtu;
+		qp->rnr_timer = command->min_rnr_timer;
 		qp->recv_psn = command->rq_psn;
 	} else if (state == IBV_QPS_RTS) {
 		qp->was_ready = true;
@@ -216,6 +223,19 @@ modify_qp(const struct ib_uverbs_modify_qp *command)
 	}
 	qp_wake(qp);
 	return 0;
+}
+
+struct connectx_path
+connectx_path(uint32_t qp_number)
+{
+	struct connectx_path path;
+	const struct qp *qp;
+
+	model_lock();
+	qp = qp_get(qp_number);
+	path = (struct connectx_path){qp->mtu, qp->rnr_timer, qp->rnr_retries};
+	model_unlock();
+	return path;
 }
 
 static void

@@ -30,7 +30,7 @@ $(OUT)/planted/%.o: test/mlx5/planted.py $(POST_OBJ) $(PRECOMPILED)
 		-c $(@:.o=.c) -o $@
 
 $(PLANTED_BUGS:%=$(OUT)/planted/%): %: %.o $(call objects,test/mlx5/*.c) $(FIXTURE_OBJS) \
-		$(filter-out $(POST_OBJ),$(LIB_OBJS))
+		$(MLX5_BORROWED) $(filter-out $(POST_OBJ),$(LIB_OBJS))
 	$(call link,-lcriterion)
 
 test-planted: $(PLANTED_BUGS:%=test-planted/%)

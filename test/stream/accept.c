@@ -2,6 +2,8 @@
 
 /* Who may connect, and the answering of requests. */
 
+#include <sys/resource.h>
+
 #include "flow.h"
 
 STREAM_TEST(host, request_waits_for_an_answer_whose_options_then_hold)
@@ -142,4 +144,28 @@ STREAM_TEST_ON_SIM(host, option_of_the_other_kind_fails_the_call_and_is_named)
 	CHECK_MENTIONS(weir_last_error(), "rx_ring");
 	CHECK(weir_stream_listen(node->poller, uri.text, "recv_queue=9", NULL) == NULL);
 	CHECK_MENTIONS(weir_last_error(), "recv_queue");
+}
+
+/* Of the daemon's devices, siw alone holds root to the limit, and shm pins nothing. */
+TEST_CASE(device, daemons_locked_memory_limit_is_told_to_its_client, "proxy", flow_run)
+{
+	struct link bystander = link_open(SMALL);
+	struct node *node = bystander.a->node;
+	struct rlimit before;
+	struct probe *probe;
+
+	CHECK_EQ(prlimit(target_daemon_pid(), RLIMIT_MEMLOCK, NULL, &before), 0);
+	CHECK_EQ(prlimit(target_daemon_pid(), RLIMIT_MEMLOCK,
+			 &(struct rlimit){64 * KIB, before.rlim_max}, NULL),
+		 0);
+	probe = probe_connect(node, &bystander.b->node->uri, NULL);
+	if (target_runs_on("siw0")) {
+		EXPECT_CLOSED(probe, -ENOBUFS);
+		CHECK_MENTIONS(probe_reason(probe), "memlock limit is 64 KiB");
+		CHECK_MENTIONS(probe_reason(probe), "ulimit -l");
+	} else {
+		probe_await_writable(probe);
+	}
+	CHECK_EQ(prlimit(target_daemon_pid(), RLIMIT_MEMLOCK, &before, NULL), 0);
+	carry_both_ways(bystander, RING);
 }

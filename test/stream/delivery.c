@@ -257,3 +257,17 @@ STREAM_TEST_ON_SIM(host, segment_that_fails_is_never_delivered_nor_any_after_it)
 	CHECK_EQ(drain(link.b), -ECONNRESET);
 	CHECK_EQ(link.b->received, 8 * KIB);
 }
+
+STREAM_TEST(device, reader_that_has_stopped_holds_up_no_other_stream_of_its_poller)
+{
+	struct link stalled = link_open(SMALL);
+	struct link small = link_between(stalled.a->node, stalled.b->node);
+
+	put_all(stalled.a, 2 * RING);
+	for (int i = 0; i < 20; i++) {
+		CHECK_EQ(put(stalled.a, RING), -EAGAIN);
+		carry(small.a, 64);
+		carry(small.b, 64);
+	}
+	get_all(stalled.b);
+}

@@ -40,8 +40,11 @@ VERBS_TEST(rnr, slow_readers_get_every_byte_and_the_kernel_counts_no_rnr)
 		struct ibv_qp_init_attr ignored;
 		struct ibv_qp_attr attr;
 
-		CHECK_EQ(ibv_query_qp(adapter.latest_qp, &attr, IBV_QP_RNR_RETRY, &ignored), 0);
+		CHECK_EQ(ibv_query_qp(adapter.latest_qp, &attr,
+				      IBV_QP_RNR_RETRY | IBV_QP_MIN_RNR_TIMER, &ignored),
+			 0);
 		CHECK(target_is_siw() || attr.rnr_retry == 0);
+		CHECK(target_is_siw() || rnr_timer_is_short(attr.min_rnr_timer));
 		saturate_slow_readers(link);
 		link_close(link);
 	}

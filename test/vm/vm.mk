@@ -24,7 +24,7 @@ test-vm-rig:
 	@$(PYTEST) test/vm/test_rig.py
 
 test-vm-e2e: all
-	@$(PYTEST) test/vm/test_between_hosts.py test/vm/test_host.py
+	@$(PYTEST) test/vm/test_between_hosts.py test/vm/test_host.py test/vm/test_short_hugepages.py
 
 test-vm-nbd: all
 	@$(PYTEST) test/vm/test_nbd_verbs.py
