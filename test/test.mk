@@ -206,6 +206,7 @@ test-python-busy: all $(OUT)/test/crowd
 	@$(PYTEST) $(LIGHT_E2E:%=--ignore=%) test/e2e
 
 test-doc: $(OUT)/test/reference $(OUT)/test/sample
+	@$(PYTHON) -B test/doc/named_tests.py doc/guarantees.md doc/failures.md
 	@$(OUT)/test/reference | diff -u doc/reference.md - && \
 		$(OUT)/test/sample | diff -u config/weir.conf - || \
 		{ echo "Run 'make reference'." >&2; exit 1; }

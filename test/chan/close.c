@@ -2,6 +2,7 @@
 
 /* Close, abort, release and destroy. */
 
+#include "chan/chan.h"
 #include "meddler.h"
 #include "traffic.h"
 
@@ -229,7 +230,8 @@ CHAN_TEST_WHOLE(close, needs_no_disconnect_event_whether_the_peer_answers_or_has
 static void
 expect_ten_behind_the_disconnect(struct probe *reader, int status, int end_of_input)
 {
-	WAIT(strcmp(probe_text(reader, "state"), "ending") == 0);
+	/* By then the teardown waits for the receive queue alone. */
+	WAIT(reader->chan->tx_drained);
 	dam_open();
 	EXPECT_CLOSED(reader, status);
 	CHECK_EQ(take(reader, BURST), 10);

@@ -11,6 +11,7 @@ import pytest
 
 import pcap
 from lab import URI, until
+from proxylab import Daemon
 from shell import LIGHT, Shell, lcores
 
 SPLIT = "--split-stages"
@@ -130,17 +131,27 @@ def test_a_count_that_the_peer_cuts_short_is_a_failure(lab):
     sender.exits(1).says(r"closed after \d+ of 10000 messages")
 
 
-def test_idle_channels_cost_little_when_asleep(lab):
-    def cpu_seconds():
-        fields = Path(f"/proc/{shell.process.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+def cpu_seconds(process):
+    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
-    shell = Shell(lab, "--listen", URI, "--auto-start", "-o", "memory=32M")
-    shell.run(f"connect {URI} 150")
+
+# All of 127/8 is loopback, so runs at the same time can have an address each.
+OWN_TCP = f"tcp://127.1.{os.getpid() >> 8 & 255}.{os.getpid() & 255}:7471"
+
+
+@pytest.mark.parametrize("uri", [URI, pytest.param(OWN_TCP, id="tcp", marks=pytest.mark.full),
+                                 pytest.param("proxy://test", marks=pytest.mark.full)])
+def test_idle_channels_cost_little_when_asleep(lab, uri):
+    if uri.startswith("proxy"):
+        Daemon(lab)
+    shell = Shell(lab, "--listen", uri, "--auto-start", "-o", "memory=32M")
+    shell.run(f"connect {uri} 150")
     until(lambda: len(shell.show("chan info all")) == 300, "every channel")
-    before, start = cpu_seconds(), time.monotonic()
+    before, start = [cpu_seconds(process) for process in lab.processes], time.monotonic()
     time.sleep(1.5)
-    assert cpu_seconds() - before < 0.05 * (time.monotonic() - start)
+    for process, used in zip(lab.processes, before):
+        assert cpu_seconds(process) - used < 0.05 * (time.monotonic() - start)
     shell.quit()
 
 
