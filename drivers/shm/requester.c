@@ -502,6 +502,9 @@ shm_requester_poll(struct shm_cq *cq, struct weir_wc *wcs, uint16_t max)
 		struct soft_sq *sq = &qp->requester.sq;
 
 		count += soft_sq_complete(sq, wcs + count, max - count);
+		/* Left behind for a lap of the counts, it would pass for a send in flight. */
+		if ((int32_t)(sq->scanned - qp->requester.read_index) > 0)
+			qp->requester.read_index = sq->scanned;
 		qp_deactivate(qp);
 		if (sq->scanned == sq->posted)
 			qp_return_deferred(qp);

@@ -153,7 +153,7 @@ def main() -> int:
     host = Host(args.build, *(args.cpus or default_cpus()))
     tuning = Tuning(tuple(args.weir_args), tuple(args.client_args))
     offered = [*sections(host, tuning), block.section(host), *proxy.sections(host),
-               *scale.sections(host, tuning),
+               scale.section(host, tuning),
                watched.section(host), idle.section(host), instructions.section(host),
                *verbs.sections(host, tuning, args)]
     wanted = chosen(offered, args.only, parser)

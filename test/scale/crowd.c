@@ -5,6 +5,8 @@
  * every window to shrink, and sends an empty message, on which both ends take stock.
  */
 
+#include <sys/mman.h>
+
 #include <rte_cycles.h>
 #include <rte_errno.h>
 
@@ -16,6 +18,7 @@
 #define PATIENCE_MS 60000
 #define TURNS_PER_CHECK 4096
 #define SHRINK_CHECK_MS 50
+#define WARM_BYTES_EACH ((size_t)64 << 10)
 
 struct crowd crowd;
 
@@ -220,10 +223,26 @@ open_all(const char *uri)
 	crowd_report("set_up_ms", (double)(rte_rdtsc() - start) / (double)crowd_cycles(1));
 }
 
+/*
+ * A hypervisor may take free pages back, and then a first touch takes ten times as long. A small
+ * run finds enough that were used lately, and a large one does not. This evens that out.
+ */
+static void
+warm_free_pages(void)
+{
+	size_t size = crowd.size * WARM_BYTES_EACH;
+	void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+
+	REQUIRE(pages != MAP_FAILED && munmap(pages, size) == 0);
+}
+
 void
 crowd_lead(const char *uri, uint64_t amount)
 {
 	crowd_start();
+	if (getenv("CROWD_WARM") != NULL)
+		warm_free_pages();
 	open_all(uri);
 	crowd.work->lead(amount);
 	await_idle();

@@ -5,7 +5,7 @@
  *
  * Usage: crowd SERVER_CPU CLIENT_CPU URI CHANNELS WORK AMOUNT OPTIONS
  *
- * Each work's file says what it does with AMOUNT.
+ * Each work's file says what it does with AMOUNT. crowd.c explains $CROWD_WARM.
  */
 
 #include <signal.h>
