@@ -10,6 +10,7 @@
 #define MESSAGES_MAX 1024
 #define PACKED_MAX 24
 #define EXPORT_SIZE (4 * KIB)
+#define HELLO_KEEPALIVE_MS 28
 #define COUNT_START 0xfff8
 
 static struct play {
@@ -291,6 +292,7 @@ send_hello(void)
 		wire_put16(mock->hello + mock->hello_length + 2, extension);
 		mock->hello_length += 4 + extension;
 	}
+	wire_put32(mock->hello + HELLO_KEEPALIVE_MS, tape_flag() ? 100 : 0);
 	for (int i = 0; i < 2; i++)
 		tape_spoil(mock->hello, mock->hello_length);
 	if (tape_spoil(&mock->hello_length, 1))
@@ -382,7 +384,7 @@ body(void)
 {
 	static const char *const options[] = {
 		SMALL_POOLS,
-		SMALL_POOLS "window_min=8",
+		SMALL_POOLS "window_min=8,unpack_buffers=2",
 		SMALL_POOLS "rx_align=256",
 		SMALL_POOLS "rx_align=512,rx_header=40",
 		SMALL_POOLS "frame_size=512,pack_max=0",

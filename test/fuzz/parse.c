@@ -11,7 +11,7 @@
 void
 parse_add_seed(enum parser parser, const char *format, ...)
 {
-	char seed[512] = {'0' + parser};
+	char seed[5000] = {'0' + parser};
 	va_list list;
 
 	va_start(list, format);

@@ -9,6 +9,7 @@
 #include "conf/options.h"
 #include "proxy/proxy.h"
 #include "rig/inline_daemon.h"
+#include "rig/packet.h"
 #include "rig/record.h"
 #include "rig/victim.h"
 
@@ -18,8 +19,6 @@
 
 int __real_poll(struct pollfd *fds, nfds_t count, int timeout_ms);
 int __wrap_poll(struct pollfd *fds, nfds_t count, int timeout_ms);
-ssize_t __real_local_socket_send(int fd, const void *packet, size_t size, int passed_fd);
-ssize_t __wrap_local_socket_send(int fd, const void *packet, size_t size, int passed_fd);
 
 static bool daemon_may_lie;
 
@@ -43,20 +42,12 @@ __wrap_local_socket_send(int fd, const void *sound, size_t size, int passed_fd)
 	tape_spoil(&packet, offsetof(struct proxy_packet, bytes) + sizeof(packet.terms));
 	if (has_terms && packet.terms.segment_size <= WEIR_RING_MAX)
 		packet.terms.segment_size = RTE_MIN(packet.terms.segment_size, SEGMENT_MAX);
-	if (tape_rarely()) {
-		uint32_t choice = tape_below(4);
-
+	if (tape_rarely() && tape_flag()) {
+		packet.error = tape_number();
+		memset(packet.text, PEER_BYTE, tape_length(sizeof(packet.text)));
 		tape.spoiled = true;
-		if (choice == 0)
-			__real_local_socket_send(fd, &packet, size, passed_fd);
-		else if (choice == 1)
-			size = 1 + tape_length(size - 1);
-		else if (choice == 2)
-			passed_fd = -1;
-		else
-			memset(packet.text, PEER_BYTE, sizeof(packet.text));
 	}
-	return __real_local_socket_send(fd, &packet, size, passed_fd);
+	return packet_send_unreliably(fd, &packet, size, passed_fd);
 }
 
 /* Each object is made, or else refused with a reason. */

@@ -89,6 +89,8 @@ draw_packet(uint8_t type)
 		packet.object = play.handles[(play.nb_handles - 1 - tape_below(4)) % HANDLES_KEPT];
 	if (type == PROXY_ADD_AREA || type == PROXY_REGISTER)
 		packet.memory.length = tape_length(AREA_SIZE);
+	if (type == PROXY_CREATE_QP && client->other_cq.handle != 0)
+		packet.qp.recv_cq = client->other_cq.handle;
 	if (type == PROXY_REGISTER)
 		packet.memory.offset = tape_rarely() ? tape_number() : tape_length(AREA_SIZE);
 	return packet;
@@ -115,8 +117,9 @@ call(uint8_t type)
 	struct proxy_packet packet = draw_packet(type);
 
 	tape_spoil(&packet, offsetof(struct proxy_packet, bytes) + sizeof(packet.memory));
-	if (tape_rarely() && tape_flag())
-		memset(packet.bytes + tape_below(16), 'a', tape_length(sizeof(packet.bytes) - 16));
+	if (tape_rarely())
+		memset(packet.bytes + tape_below(2) * 8, 'a',
+		       tape_length(sizeof(packet.bytes) - 16));
 	if (tape_rarely() && tape_flag())
 		memset(packet.text, tape_below(256), tape_length(sizeof(packet.text)));
 	if (tape_rarely() && tape_flag()) {
@@ -139,6 +142,15 @@ call(uint8_t type)
 
 /* Commands */
 
+static struct ring_writer *
+draw_ring(void)
+{
+	struct mock *client = play.client;
+	bool strays = client->other_cq.handle != 0 && tape_below(4) == 1;
+
+	return strays ? &client->other_cq.pipe.out : &client->cq.pipe.out;
+}
+
 static struct proxy_buffer
 draw_buffer(void)
 {
@@ -156,14 +168,15 @@ command(uint8_t opcode)
 	struct proxy_command sound = {play.peer->mr->remote_addr, play.peer->mr->rkey,
 				      draw_buffer(), .recvs = play.recvs};
 
-	header.flags = tape_flag() ? WEIR_WR_SIGNAL : 0;
+	header.flags =
+		tape_rarely() && tape_flag() ? tape_below(256) : tape_flag() * WEIR_WR_SIGNAL;
 	header.flags |= opcode != WEIR_OP_READ && tape_below(4) == 1 ? WEIR_WR_IMM : 0;
 	if (opcode != WEIR_OP_READ && server.terms.inline_threshold > 0 && tape_flag()) {
 		sound.buffer.length = 1 + tape_length(server.terms.inline_threshold - 1);
 		header.length += sound.buffer.length;
 		header.flags |= WEIR_WR_INLINE;
 	}
-	record_forge(&play.client->cq.pipe.out, header, &sound, sizeof(sound));
+	record_forge(draw_ring(), header, &sound, sizeof(sound));
 }
 
 static void
@@ -176,7 +189,7 @@ command_receives(void)
 
 	for (uint32_t i = 0; i < count; i++)
 		buffers[i] = draw_buffer();
-	record_forge(&play.client->cq.pipe.out, header, buffers, header.length);
+	record_forge(draw_ring(), header, buffers, header.length);
 	play.recvs += count;
 }
 
@@ -232,10 +245,28 @@ client_open(void)
 	play.handles[play.nb_handles++] = client->cq.handle;
 	client->area = mock_make(client, packet, fd);
 	if (tape_below(4) == 1)
+		CHECK_EQ(mock_create_cq(client, &client->other_cq), 0);
+}
+
+/* If the peer connects, the answer is left to the tape. */
+static void
+meet(void)
+{
+	struct mock *client = play.client;
+	const char *address = uri_address(&play.peer->uri);
+
+	if (tape_below(4) != 1) {
+		end_listen(play.peer);
+		mock_make(client, mock_address_packet(client, PROXY_CONNECT, address), -1);
+		STEP_PATIENTLY(steps(), client->events[WEIR_DEV_ESTABLISHED] > 0);
 		return;
-	mock_make(client, mock_address_packet(client, PROXY_CONNECT, uri_address(&play.peer->uri)),
-		  -1);
-	STEP_PATIENTLY(steps(), client->events[WEIR_DEV_ESTABLISHED] > 0);
+	}
+	play.handles[play.nb_handles++] =
+		mock_make(client, mock_address_packet(client, PROXY_LISTEN, address), -1);
+	end_connect(play.peer, &play.peer->uri);
+	play.peer_has_joined = true;
+	STEP_PATIENTLY(steps(), client->request != 0);
+	call(tape_below(4) == 1 ? PROXY_REJECT : PROXY_ACCEPT);
 }
 
 void
@@ -248,10 +279,11 @@ fuzz_one(void)
 	play = (struct play){.peer = end_open((struct end_conf){.memory = 2 * PEER_SIZE,
 								.beside_pollers = true})};
 	ends_step_hook = turn;
-	end_listen(play.peer);
+	play.peer->uri = target_fresh_uri();
 	end_recv_many(play.peer, 2, PEER_SIZE);
 	bystander = mock_dial();
 	client_open();
+	meet();
 	while (tape.left > 0 && !play.client->hung_up) {
 		act();
 		if (tape_below(4) != 1)

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "rig/packet.h"
 #include "rig/record.h"
 #include "rig/victim.h"
 #include "shm/session.h"
@@ -17,9 +18,6 @@
 /* What follows it in the file is not lent. */
 #define LOAN_LENGTH (LOAN_SIZE - 100)
 #define LOAN_KEY 0x101
-
-ssize_t __real_local_socket_send(int fd, const void *packet, size_t size, int passed_fd);
-ssize_t __wrap_local_socket_send(int fd, const void *packet, size_t size, int passed_fd);
 
 static struct end *suspect;
 static bool suspect_has_accepted;
@@ -69,18 +67,9 @@ __wrap_local_socket_send(int fd, const void *sound, size_t size, int passed_fd)
 	ssize_t result;
 
 	tape_spoil(&packet, offsetof(struct shm_packet, private.data));
-	if (tape_rarely()) {
-		uint32_t choice = tape_below(4);
-
-		tape.spoiled = true;
-		if (choice == 0)
-			__real_local_socket_send(fd, &packet, size, passed_fd);
-		else if (choice == 1)
-			size = 1 + tape_length(size - 1);
-		else
-			passed_fd = other_fd = choice == 2 ? draw_file() : -1;
-	}
-	result = __real_local_socket_send(fd, &packet, size, passed_fd);
+	if (passed_fd >= 0 && tape_rarely())
+		passed_fd = other_fd = draw_file();
+	result = packet_send_unreliably(fd, &packet, size, passed_fd);
 	if (other_fd >= 0)
 		close(other_fd);
 	return result;
@@ -200,7 +189,7 @@ suspect_act(const struct weir_mr *lent)
 		link->loans.own_leases->all_ended ^= 1;
 	else if (choice == 59)
 		shm_cq_poll(suspect->sends.cq, wcs, RTE_DIM(wcs));
-	else if (choice == 58)
+	else if (choice >= 54 && (choice == 58 || victim_oldest(WEIR_OP_WRITE) != NULL))
 		record_forge(&link->responder.responses,
 			     (struct ring_header){qp->peer_qpn, .opcode = WEIR_OP_WRITE}, "", 0);
 	else
@@ -283,7 +272,10 @@ fuzz_one(void)
 	victim_post_recv();
 	meet();
 	while (tape.left > 0 && victim.established && !victim.ended) {
-		victim_act();
+		if (tape_below(8) == 1)
+			victim_write_from((struct weir_sge){whole->addr, LOAN_LENGTH, whole->lkey});
+		else
+			victim_act();
 		suspect_act(lent);
 		if (tape_below(4) != 1)
 			victim_step();

@@ -65,7 +65,7 @@ draw_buffer(void)
 				       stock.end->mr->rkey, tape_length(4 * KIB)};
 
 	if (tape_rarely())
-		buffer.addr = tape_number();
+		buffer.addr = tape_flag() ? tape_number() : UINT64_MAX - tape_length(4 * KIB);
 	return buffer;
 }
 
@@ -182,6 +182,8 @@ application_act(struct probe *probe)
 		weir_stream_shutdown(probe->stream);
 	else if (tape_flag())
 		weir_stream_close(probe->stream);
+	else
+		weir_sim_advance(tape_length(100) * MS);
 }
 
 /* The handshake */
@@ -196,6 +198,11 @@ draw_terms(void)
 		private->length = WEIR_PRIVATE_MAX;
 		wire_put32(private->data + STOCK_PRIVATE_SIZE, WIRE_MAGIC);
 		private->data[STOCK_PRIVATE_SIZE + 5] = stock.has_imm;
+	}
+	if (tape_rarely()) {
+		wire_put64(private->data + (tape_flag() ? STOCK_TABLE : STOCK_BUFFER),
+			   UINT64_MAX - tape_length(4 * KIB));
+		tape.spoiled = true;
 	}
 	for (int i = 0; i < 2; i++)
 		private_spoil(private);
@@ -232,6 +239,7 @@ body(void)
 		OPTIONS "rx_ring=4K,tx_ring=4K,recv_queue=24,send_queue=16",
 		OPTIONS "rx_ring=256,tx_ring=256,recv_queue=10,send_queue=5",
 		OPTIONS "rx_ring=1K,tx_ring=8K,recv_queue=16,send_queue=16,confirm=read",
+		OPTIONS "rx_ring=4K,tx_ring=4K,recv_queue=24,send_queue=16,keepalive_timeout=100ms",
 	};
 	struct node *node = node_open(TAPE_PICK(options));
 	uint32_t habits = tape_below(32);

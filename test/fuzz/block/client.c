@@ -69,8 +69,8 @@ send_welcome(void)
 		.max_length = RTE_BE32(EXPORT_SIZE),
 	}};
 
-	for (int i = 0; i < 2; i++)
-		tape_spoil(welcomes, offsetof(struct blk_wire_welcome, run_id));
+	tape_spoil(welcomes, offsetof(struct blk_wire_welcome, flags));
+	tape_spoil(welcomes, offsetof(struct blk_wire_welcome, run_id));
 	block_say(play.target, welcomes, sizeof(*welcomes), sizeof(welcomes));
 	STEP_PATIENTLY(turn(), !is_in_state(BLK_CLIENT_CONNECTING));
 	if (!is_in_state(BLK_CLIENT_READY))
@@ -135,11 +135,13 @@ fuzz_client(void)
 	}
 	CHECK(blk_client_error(play.client) != -EPROTO || tape.spoiled);
 	if (tape_flag())
+		blk_client_close(play.client);
+	if (tape_flag())
 		weir_close(play.target->chan);
 	else
 		weir_abort(play.target->chan);
 	STEP_PATIENTLY(turn(), is_in_state(BLK_CLIENT_DOWN));
 	CHECK_EQ(play.nb_completed, play.submitted);
-	CHECK(blk_client_error(play.client) < 0 && is_plain(blk_client_reason(play.client)));
+	CHECK(blk_client_error(play.client) <= 0 && is_plain(blk_client_reason(play.client)));
 	blk_client_destroy(play.client);
 }

@@ -141,7 +141,9 @@ send_hello(struct weir_region *buffers)
 	CHECK_EQ(weir_export(play.client->chan, buffers, 0, EXPORT_SIZE, rights,
 			     &padded.hello.buffers),
 		 0);
-	tape_spoil(&padded.hello, sizeof(padded.hello));
+	tape_spoil(&padded.hello, offsetof(struct blk_wire_hello, client_id));
+	tape_spoil(&padded.hello.buffers, 4);
+	tape_spoil(&padded.hello.buffers, sizeof(padded.hello.buffers));
 	block_say(play.client, &padded, sizeof(padded.hello), sizeof(padded));
 }
 

@@ -166,6 +166,7 @@ options_write_seeds(void)
 	static const char *const files[] = {
 		"\xef\xbb\xbf# comment\r\n[weir-cat]\rname = \"a\\x01\\\"\" ; more\n",
 		"[program other]\nname = 'a#b'\n[ channel ]\ngreeting = a #b\n",
+		"[channel]\nmemory = 1M\n",
 		"window_min = 9\nwindow_max = 8\n",
 		"rx_align = 4K\nrx_header = 64\nidle = sleep\nname = a\xc2\xa0\n",
 	};
@@ -182,4 +183,6 @@ options_write_seeds(void)
 		parse_add_seed(PARSE_NUMBER, "%s", numbers[i]);
 	for (size_t i = 0; i < RTE_DIM(files); i++)
 		parse_add_seed(PARSE_FILE, "%s", files[i]);
+	parse_add_seed(PARSE_FILE, "#%4095s\n#%s\n", "the longest line", "another");
+	parse_add_seed(PARSE_FILE, "#%4096s\n", "too long");
 }

@@ -106,6 +106,28 @@ victim_post_recv(void)
 }
 
 static void
+post_to_peer(struct weir_send_wr wr)
+{
+	if (victim.remote != NULL) {
+		wr.remote_addr = victim.remote->remote_addr;
+		wr.rkey = victim.remote->rkey;
+	}
+	end_post(victim.end, wr);
+}
+
+void
+victim_write_from(struct weir_sge sge)
+{
+	struct victim_queue *sends = &victim.sends;
+
+	if (!queue_has_room(sends))
+		return;
+	sends->buffers[sends->posted % VICTIM_DEPTH] =
+		(struct victim_buffer){.opcode = WEIR_OP_WRITE};
+	post_to_peer(send_wr(sends->posted++, WEIR_OP_WRITE, &sge));
+}
+
+static void
 post_send(enum weir_opcode opcode)
 {
 	uint32_t id = victim.sends.posted;
@@ -119,11 +141,7 @@ post_send(enum weir_opcode opcode)
 		wr.sges = halves;
 		wr.nb_sges = RTE_DIM(halves);
 	}
-	if (victim.remote != NULL) {
-		wr.remote_addr = victim.remote->remote_addr;
-		wr.rkey = victim.remote->rkey;
-	}
-	end_post(victim.end, wr);
+	post_to_peer(wr);
 }
 
 void
@@ -155,6 +173,8 @@ queue_pop(struct victim_queue *queue)
 {
 	const struct victim_buffer *buffer = &queue->buffers[queue->completed++ % VICTIM_DEPTH];
 
+	if (buffer->bytes == NULL)
+		return;
 	if (buffer->opcode <= WEIR_OP_WRITE)
 		CHECK(is_all(buffer->bytes, buffer->length, OWN_BYTE));
 	CHECK(!holds_secret(buffer->bytes, buffer->length));

@@ -16,7 +16,7 @@
 
 struct victim_queue {
 	struct victim_buffer {
-		uint8_t *bytes;
+		uint8_t *bytes; /* NULL if they are not the victim's to free. */
 		uint32_t length;
 		enum weir_opcode opcode;
 	} buffers[VICTIM_DEPTH];
@@ -50,6 +50,8 @@ void victim_close(void);
 /* Steps the ends, and checks what comes to the victim. */
 void victim_step(void);
 void victim_post_recv(void);
+/* If there is room, posts a WRITE from memory that stays the caller's. */
+void victim_write_from(struct weir_sge sge);
 /* Posts whatever the tape chooses, or nothing. */
 void victim_act(void);
 
