@@ -20,6 +20,8 @@
 /* A daemon that is seen to run may be busy with another client's long registration. */
 #define CALL_TIMEOUT_S 10
 #define PATIENT_CALL_TIMEOUT_S 60
+/* The kernel's limit. */
+#define ERRNO_MAX 4095
 
 struct proxy_session_list proxy_sessions = LIST_HEAD_INITIALIZER(proxy_sessions);
 
@@ -61,11 +63,11 @@ session_read(struct proxy_session *session, struct proxy_packet *packet, int *fd
 	packet->text[sizeof(packet->text) - 1] = '\0';
 	if (size <= 0)
 		session_lose_in_silence(session);
-	else if (size != sizeof(*packet) || packet->magic != PROXY_MAGIC)
+	else if (size != sizeof(*packet) || packet->magic != PROXY_MAGIC || packet->error > 0 ||
+		 packet->error < -ERRNO_MAX)
 		proxy_session_lose(session, EPROTO, "sent a malformed packet");
 	else if (packet->type == PROXY_FAREWELL)
-		proxy_session_lose(session, packet->error < 0 ? -packet->error : ENODEV,
-				   packet->text);
+		proxy_session_lose(session, -packet->error ?: ENODEV, packet->text);
 	else if (packet->type == PROXY_EVENT)
 		proxy_take_event(session, packet);
 	else if (packet->type == PROXY_REPLY)
@@ -178,8 +180,7 @@ proxy_call(struct proxy_session *session, struct proxy_packet *packet, int fd, i
 		close(fd);
 	if (packet->error == 0)
 		return 0;
-	return weir_fail(packet->error < 0 ? -packet->error : EPROTO, "weir-proxyd: %s",
-			 packet->text);
+	return weir_fail(-packet->error, "weir-proxyd: %s", packet->text);
 }
 
 void
