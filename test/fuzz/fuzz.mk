@@ -51,6 +51,7 @@ FUZZ_OUTPUT := $(call objects,apps/common/output.c apps/common/signals.c)
 FUZZ_DAEMON := $(filter-out %/main.o,$(call objects,apps/proxyd/*.c test/fuzz/rig/inline_daemon.c)) \
 	$(FUZZ_OUTPUT)
 
+$(patsubst %,$(OUT)/bin/fuzz-%,$(filter-out parse,$(ALL_FUZZERS))): $(OUT)/obj/test/fuzz/rig/noise.o
 $(OUT)/bin/fuzz-parse: $(call objects,apps/perf/protocol.c apps/testpmd/grammar.c \
 	apps/testpmd/control.c) $(FUZZ_OUTPUT)
 $(OUT)/bin/fuzz-channel: $(FUZZ_WORLD) $(call objects,test/chan/mock.c)

@@ -34,6 +34,7 @@ __wrap_poll(struct pollfd *fds, nfds_t count, int timeout_ms)
 ssize_t
 __wrap_local_socket_send(int fd, const void *sound, size_t size, int passed_fd)
 {
+	static const int32_t errors[] = {-ENOMEM, -ECONNREFUSED, 1, INT32_MIN, INT32_MAX};
 	struct proxy_packet packet = *(const struct proxy_packet *)sound;
 	bool has_terms = packet.type == PROXY_REPLY && packet.terms.staging == server.terms.staging;
 
@@ -43,7 +44,7 @@ __wrap_local_socket_send(int fd, const void *sound, size_t size, int passed_fd)
 	if (has_terms && packet.terms.segment_size <= WEIR_RING_MAX)
 		packet.terms.segment_size = RTE_MIN(packet.terms.segment_size, SEGMENT_MAX);
 	if (tape_rarely() && tape_flag()) {
-		packet.error = tape_number();
+		packet.error = TAPE_PICK(errors);
 		memset(packet.text, PEER_BYTE, tape_length(sizeof(packet.text)));
 		tape.spoiled = true;
 	}

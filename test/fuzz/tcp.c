@@ -70,10 +70,11 @@ request_by_mpa(void)
 static void
 greet(uint8_t kind)
 {
-	uint8_t private_length = tape_length(WEIR_PRIVATE_MAX);
+	uint8_t private_length = tape_length(WEIR_PRIVATE_MAX) + tape_rarely();
 	uint16_t extensions = tape_flag() ? 4 + tape_length(1020) : 0;
 	struct bytes greeting = greeting_of(kind, 1, 1 + tape_below(2), private_length, extensions);
 
+	tape.spoiled |= private_length > WEIR_PRIVATE_MAX;
 	put_pattern(&greeting, private_length, 1, 0);
 	if (extensions > 0) {
 		put_number(&greeting, extensions - 4, 4);

@@ -49,8 +49,9 @@ parse_address(const char *text)
 void
 addresses_write_seeds(void)
 {
-	static const char *const addresses[] = {"a-name_1.x", "host.example:65535", "192.0.2.1:1",
-						"[2001:db8::1]:7", "[fe80::1%eth0]:7"};
+	static const char *const addresses[] = {"a-name_1.x",	      "host.example:65535",
+						"host.example:65536", "192.0.2.1:1",
+						"[2001:db8::1]:7",    "[fe80::1%eth0]:7"};
 	const struct weir_driver *driver;
 
 	for (size_t i = 0; i < RTE_DIM(addresses); i++) {

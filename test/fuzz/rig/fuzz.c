@@ -20,8 +20,6 @@
 #include "sim/sim.h"
 
 #define SEEDS_FLAG "--write-seeds="
-#define NOISE_SEEDS 64
-#define NOISE_STEP 8
 #define SECRET_RUN 16
 #define TARGETS_MAX 32
 #define READING_NS 10000
@@ -116,20 +114,6 @@ fuzz_add_seed(const void *bytes, size_t size)
 __rte_weak void
 fuzz_start(void)
 {
-}
-
-__rte_weak void
-fuzz_write_seeds(void)
-{
-	uint8_t noise[NOISE_SEEDS * NOISE_STEP];
-
-	for (uint32_t seed = 1; seed <= NOISE_SEEDS; seed++) {
-		pattern_fill(noise, sizeof(noise), seed, 0);
-		/* Some never choose what is rare, and so play to their end. */
-		for (size_t i = 0; i < sizeof(noise) && seed % 2 == 0; i++)
-			noise[i] %= 224;
-		fuzz_add_seed(noise, seed * NOISE_STEP);
-	}
 }
 
 /* libFuzzer passes over flags with two dashes. It reads its corpus after this. */

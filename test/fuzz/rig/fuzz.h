@@ -20,7 +20,7 @@ void fuzz_one(void);
 /* Likewise, if it has anything to set up once. */
 void fuzz_start(void);
 
-/* Likewise, if seeded noise is not enough to start from. It calls fuzz_add_seed(). */
+/* Likewise, or noise.c's. It calls fuzz_add_seed(). */
 void fuzz_write_seeds(void);
 void fuzz_add_seed(const void *bytes, size_t size);
 

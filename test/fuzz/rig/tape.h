@@ -13,6 +13,8 @@
 
 #include <rte_common.h>
 
+#define TAPE_RARE 0xf0
+
 extern struct tape {
 	const uint8_t *next;
 	size_t left;
@@ -31,7 +33,7 @@ tape_flag(void)
 static inline bool
 tape_rarely(void)
 {
-	return tape_below(256) >= 240;
+	return tape_below(256) >= TAPE_RARE;
 }
 
 #define TAPE_PICK(array) ((array)[tape_below(RTE_DIM(array))])
