@@ -128,5 +128,5 @@ run:
 clean:
 	rm -rf $(BUILD)
 
-include test/test.mk test/vm/vm.mk config/lint.mk config/cross.mk test/mlx5/mlx5.mk test/fuzz/fuzz.mk
+include test/test.mk test/vm/vm.mk config/lint.mk config/cross.mk test/mlx5/mlx5.mk test/soak/soak.mk test/fuzz/fuzz.mk
 -include $(wildcard $(OUT)/obj/*/*/*.d $(OUT)/obj/*/*/*/*.d)

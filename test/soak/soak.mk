@@ -1,0 +1,19 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# The simulator. See doc/simulator.md.
+
+.PHONY: soak test-soak
+
+SOAK := $(OUT)/test/soak
+SOAK_ARGS := --seconds 600
+TEST_PROGRAMS += $(SOAK)
+
+SOAK_OBJS = $(call objects,test/soak/*.c test/common/pattern.c)
+SOAK_WRAPS := -Wl,--wrap=rte_pktmbuf_pool_create,--wrap=sched_yield
+
+$(SOAK): $(SOAK_OBJS) $(LIB_OBJS)
+	$(call link,$(SOAK_WRAPS))
+
+soak:
+	@config/packages install build
+	@$(MAKE) $(JOBS) $(SOAK)
+	$(SOAK) --jobs $$(nproc) --seed $$(date +%s)000 $(SOAK_ARGS)
