@@ -63,6 +63,7 @@ stream_tx_open(struct weir_stream *stream)
 {
 	struct stream_tx *tx = &stream->tx;
 	const struct weir_conn *conn = &stream->conn;
+	uint64_t hold_ms;
 
 	weir_stage_attach(&tx->stage);
 	tx->max_inline = RTE_MIN((uint64_t)conn->qp->conf.max_inline, conn->conf.inline_max);
@@ -82,8 +83,10 @@ stream_tx_open(struct weir_stream *stream)
 	}
 	/* On iWARP, data right behind the acceptor's reply can break the connector's handshake. */
 	tx->phase = STREAM_TX_HELD;
-	if (!stream->peer.is_weir)
-		weir_timer_arm(&tx->stage.poller->wheel, &tx->keepalive, HOLD_MS, on_hold_over);
+	/* Weir speaks at once. If it does not, only a probe can tell whether it is still there. */
+	hold_ms = stream->peer.is_weir ? conn->conf.keepalive_timeout / WEIR_NS_PER_MS : HOLD_MS;
+	if (hold_ms != 0)
+		weir_timer_arm(&tx->stage.poller->wheel, &tx->keepalive, hold_ms, on_hold_over);
 	weir_stage_schedule(&tx->stage);
 }
 

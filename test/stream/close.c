@@ -398,6 +398,23 @@ STREAM_TEST_ON_SIM(host, silent_device_is_noticed_when_idle_sending_full_or_shut
 	}
 }
 
+/* Without immediates, the acceptor may not speak first. */
+STREAM_TEST_ON_SIM(host, connector_that_is_silent_from_the_start_is_noticed)
+{
+	struct node *a = node_open_with("", "retry_timeout=off");
+	struct node *b = node_open_with("keepalive_timeout=100ms", "retry_timeout=off");
+	struct probe *connector;
+	struct probe *acceptor;
+
+	node_listen(b, "accept=manual");
+	connector = probe_connect(a, &b->uri, NULL);
+	acceptor = node_await_arrival(b);
+	probe_set_quirks(connector, WEIR_SIM_SILENT);
+	accept_onto(acceptor, b, NULL);
+	world.hurried = true;
+	EXPECT_CLOSED(acceptor, -ECONNRESET);
+}
+
 STREAM_TEST_ON_SIM(host, device_removal_fails_each_stream_and_listener_and_keeps_what_arrived)
 {
 	struct link idle = link_open(SMALL);
