@@ -85,7 +85,7 @@ $(OUT)/test/reference $(OUT)/test/sample: $(OUT)/test/%: $(OUT)/obj/test/doc/%.o
 # Roughly the longest first, so that the short ones fill the gaps at the end. make keeps to that
 # order only if nothing is left to build.
 SINGLE_CPU_TESTS = $(firstword $(VM_RUNS:%=vm/%)) test-python-light test-asan $(VM_RUNS:%=vm/%) \
-	test-vm-nbd test-vm-crowd test-mlx5-suites test-suites test-planted test-doc
+	test-vm-nbd test-vm-crowd test-mlx5-suites test-suites test-soak test-planted test-doc
 
 # The time that the tests leave idle goes to work that is not timed. That has a make of its
 # own, so that it takes none of their jobs.
@@ -164,7 +164,7 @@ test-asan:
 		$(ADAPTER_ASAN_RUNS:%=host/%)
 
 asan-programs:
-	@$(MAKE) VARIANT=asan $(addprefix $(BUILD)/asan/,$(SUITES:%=test/%) bin/weir-proxyd)
+	@$(MAKE) VARIANT=asan $(addprefix $(BUILD)/asan/,$(SUITES:%=test/%) test/soak bin/weir-proxyd)
 
 tsan-programs:
 	@$(MAKE) VARIANT=tsan $(addprefix $(BUILD)/tsan/,test/stress test/race bin/weir-proxyd)
@@ -200,7 +200,7 @@ test-python:
 	@$(MAKE) test-python-busy
 
 test-python-light: all $(OUT)/test/count
-	@$(PYTEST) $(LIGHT_E2E) test/bench
+	@$(PYTEST) $(LIGHT_E2E) test/bench test/mutate
 
 test-python-busy: all $(OUT)/test/crowd
 	@$(PYTEST) $(LIGHT_E2E:%=--ignore=%) test/e2e

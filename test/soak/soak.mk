@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
-# The simulator. See doc/simulator.md.
+# The simulator, and the planted faults that it and the suites must catch. See doc/simulator.md.
 
-.PHONY: soak test-soak
+.PHONY: soak test-soak mutate
 
 SOAK := $(OUT)/test/soak
 SOAK_ARGS := --seconds 600
@@ -17,3 +17,12 @@ soak:
 	@config/packages install build
 	@$(MAKE) $(JOBS) $(SOAK)
 	$(SOAK) --jobs $$(nproc) --seed $$(date +%s)000 $(SOAK_ARGS)
+
+test-soak: $(SOAK)
+	@$(MAKE) VARIANT=asan $(BUILD)/asan/test/soak
+	@echo "  RUN $<"
+	@test/soak/check $< $(BUILD)/asan/test/soak
+
+mutate:
+	@config/packages install build test
+	@$(PYTHON) -B test/mutate/mutate.py $(BUILD)/mutate $(MUTANTS)
