@@ -210,7 +210,10 @@ static void
 audit_budget(const struct stock *stock, const struct weir_poller *poller)
 {
 	const struct budget *budget = &poller->budget;
+	uint32_t cq_promised = 0;
 
+	for (unsigned int i = 0; i < poller->nb_cqs; i++)
+		cq_promised += poller->ports[i]->cq_promised;
 	EXPECT_THAT(budget->windows, ==, stock->windows);
 	EXPECT_THAT(budget->growth, ==, stock->growth);
 	EXPECT_THAT(budget->grown, ==, stock->grown);
@@ -218,7 +221,7 @@ audit_budget(const struct stock *stock, const struct weir_poller *poller)
 	EXPECT(budget->windows + RTE_MAX(budget->reserved, budget->message_share) <= budget->total);
 	EXPECT_THAT(poller->tx_poller->unsignalled_buffers, ==, stock->unsignalled);
 	EXPECT_THAT(poller->channels, ==, stock->connections);
-	EXPECT_THAT(poller->ports[0]->cq_promised, ==, stock->cq_entries);
+	EXPECT_THAT(cq_promised, ==, stock->cq_entries);
 }
 
 void

@@ -24,12 +24,10 @@ static const char usage[] =
 	"usage: soak [--seed FIRST] [--count N] [--seconds S] [--jobs N] [--trace]\n"
 	"Runs seeds from FIRST (1) on, until N are done or S seconds are over; with neither, one.\n";
 
-static const struct option flags[] = {{"seed", required_argument, NULL, SEED},
-				      {"count", required_argument, NULL, COUNT},
-				      {"seconds", required_argument, NULL, SECONDS},
-				      {"jobs", required_argument, NULL, JOBS},
-				      {"trace", no_argument, NULL, TRACE},
-				      {0}};
+static const struct option flags[] = {
+	{"seed", required_argument, NULL, SEED},       {"count", required_argument, NULL, COUNT},
+	{"seconds", required_argument, NULL, SECONDS}, {"jobs", required_argument, NULL, JOBS},
+	{"trace", no_argument, NULL, TRACE},	       {0}};
 
 static uint64_t values[FLAGS] = {[SEED] = 1, [JOBS] = 1};
 
@@ -43,7 +41,7 @@ static struct board {
 		uint64_t digest; /* A sum, so that it does not depend on who ran which. */
 		struct tally tally;
 	} workers[JOBS_MAX];
-} *board;
+} * board;
 
 static void
 read_flags(int argc, char **argv)
@@ -51,8 +49,9 @@ read_flags(int argc, char **argv)
 	int flag;
 
 	while ((flag = getopt_long(argc, argv, "", flags, NULL)) >= 0 && flag < FLAGS) {
-		if (weir_parse_number(flags[flag].name, optarg ?: "1", WEIR_UNIT_COUNT, flag != SEED,
-				      flag == JOBS ? JOBS_MAX : INT64_MAX, &values[flag]) < 0) {
+		if (weir_parse_number(flags[flag].name, optarg ?: "1", WEIR_UNIT_COUNT,
+				      flag != SEED, flag == JOBS ? JOBS_MAX : INT64_MAX,
+				      &values[flag]) < 0) {
 			fprintf(stderr, "soak: %s\n", weir_last_error());
 			exit(2);
 		}
@@ -108,7 +107,8 @@ await_workers(const char *program)
 		while (worker->pid != pid)
 			worker++;
 		stop_workers(0);
-		fprintf(stderr, "Seed %" PRIu64 " failed%s%s. Replay it: %s --seed %" PRIu64 " --trace\n",
+		fprintf(stderr,
+			"Seed %" PRIu64 " failed%s%s. Replay it: %s --seed %" PRIu64 " --trace\n",
 			worker->seed, WIFSIGNALED(status) ? ": " : "",
 			WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "", program,
 			worker->seed);
@@ -148,8 +148,8 @@ int
 main(int argc, char **argv)
 {
 	read_flags(argc, argv);
-	board = mmap(NULL, sizeof(*board), PROT_READ | PROT_WRITE,
-		     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	board = mmap(NULL, sizeof(*board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,
+		     0);
 	EXPECT(board != MAP_FAILED);
 	/* Workers too, so that an interrupt ends the run after their seeds, with its report. */
 	signal(SIGINT, stop_workers);

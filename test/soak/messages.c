@@ -30,8 +30,8 @@ static uint32_t
 draw_length(const struct end *end)
 {
 	const struct wire_terms *terms = &end->chan->tx.terms;
-	uint32_t most = RTE_MIN(RTE_MIN(end->longest, terms->max_message),
-				end->actor.node->send_bytes);
+	uint32_t most =
+		RTE_MIN(RTE_MIN(end->longest, terms->max_message), end->actor.node->send_bytes);
 	uint32_t length = mostly_low(0, most);
 
 	if (one_in(16))
@@ -66,7 +66,8 @@ messages_send(struct end *end)
 
 	if (below(16) < end->transfers_in_16 && transfers_send(end))
 		return;
-	for (; made < wanted && (messages[made] = make_message(end, end->sent + made)) != NULL; made++)
+	for (; made < wanted && (messages[made] = make_message(end, end->sent + made)) != NULL;
+	     made++)
 		end->items[end->sent + made] =
 			(struct item){messages[made]->pkt_len, 0, end->written, end->read};
 	if (made == 0)

@@ -6,6 +6,7 @@
 
 #define ROUNDS_BETWEEN 20
 #define HOLD_ROUNDS_MAX 100
+#define FREEZE_LEAPS_MAX 19
 
 /* NULL unless it has one. */
 static struct weir_qp *
@@ -35,13 +36,28 @@ mishaps_lift_hold(void)
 	world.held = NULL;
 }
 
+/* Once only, and for under half of any keepalive_timeout. Pings pile up meanwhile. */
+static void
+freeze(struct node *node)
+{
+	world.leaps_left = between(FREEZE_LEAPS_MAX / 2, FREEZE_LEAPS_MAX);
+	world.has_frozen = true;
+	world_note(NULL, "frozen: poller", node - world.nodes, NULL);
+	if (node->tx_turn.step == NULL || one_in(2))
+		node->rx_turn.wakes_in = world.leaps_left;
+	if (one_in(2))
+		node->tx_turn.wakes_in = world.leaps_left;
+}
+
 static void
 delay(struct end *end)
 {
 	static const uint32_t holds[] = {WEIR_SIM_HOLD_SENDS, WEIR_SIM_HOLD_ACKS,
 					 WEIR_SIM_HOLD_POLLS};
 
-	if (one_in(4)) {
+	if (world.keeps_alive && !world.has_frozen && one_in(2)) {
+		freeze(end->actor.node);
+	} else if (one_in(4)) {
 		set_quirks(end, end->quirks | WEIR_SIM_HURRY_DISCONNECT);
 	} else if (one_in(4) && world.keeps_alive) {
 		set_quirks(end, end->quirks | WEIR_SIM_DROP_DISCONNECT);

@@ -14,8 +14,7 @@
 #define ANY_OF(...)                                                                                \
 	((const uint32_t[]){__VA_ARGS__})[below(RTE_DIM(((const uint32_t[]){__VA_ARGS__})))]
 
-static __rte_format_printf(2, 3) void
-add(char options[OPTIONS_MAX], const char *format, ...)
+static __rte_format_printf(2, 3) void add(char options[OPTIONS_MAX], const char *format, ...)
 {
 	size_t used = strlen(options);
 	va_list arguments;
@@ -133,7 +132,7 @@ plan_end(struct end *end)
 	add(end->options, "segment_size=%u", mostly_low(100, 4096));
 	add(end->options, "connect_timeout=4s");
 	if (world.keeps_alive)
-		add(end->options, "keepalive_timeout=%ums", between(320, 640));
+		add(end->options, "keepalive_timeout=%ums", between(320, 400));
 	else
 		add(end->options, "keepalive_timeout=off");
 	if (world.mishaps_harm && one_in(16)) {

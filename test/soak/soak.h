@@ -159,6 +159,8 @@ extern struct world {
 	bool mishaps_harm;
 	struct end *held; /* Its QP is held back, until round "held_until". */
 	uint32_t held_until;
+	bool has_frozen;
+	uint32_t leaps_left; /* Rounds in which time passes fast, though a poller sleeps. */
 
 	uint32_t nb_nodes;
 	uint32_t nb_talks;

@@ -17,7 +17,8 @@ areas_make(struct end *end)
 	EXPECT(end->areas != NULL);
 	if (end->talk->is_stream)
 		return;
-	end->region = weir_region_register(end->actor.node->poller, end->areas, sizeof(*end->areas));
+	end->region =
+		weir_region_register(end->actor.node->poller, end->areas, sizeof(*end->areas));
 	EXPECT(end->region != NULL);
 }
 
@@ -33,8 +34,9 @@ transfers_export(struct end *end)
 	if (end->talk->is_stream)
 		result = weir_stream_map(end->stream, end->areas->for_peers_writes, AREA_SIZE, 0);
 	else
-		result = weir_export(end->chan, end->region, 0, offsetof(struct areas, write_source),
-				     WEIR_RIGHT_READ | WEIR_RIGHT_WRITE, &end->token);
+		result =
+			weir_export(end->chan, end->region, 0, offsetof(struct areas, write_source),
+				    WEIR_RIGHT_READ | WEIR_RIGHT_WRITE, &end->token);
 	EXPECT_THAT(result, ==, 0);
 	end->exported = true;
 	world_advance(end, "exports", 0);
@@ -62,7 +64,8 @@ start_move(struct end *end, struct move move, bool notifies)
 		.slices = slices,
 		.flags = notifies ? WEIR_TRANSFER_NOTIFY : 0,
 		.token = &end->peer->token,
-		.offset = move.offset + (move.is_read ? offsetof(struct areas, for_peers_reads) : 0),
+		.offset =
+			move.offset + (move.is_read ? offsetof(struct areas, for_peers_reads) : 0),
 		.cookie = end->nb_moves,
 		.tag = end->salt + end->sent,
 	};

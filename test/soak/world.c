@@ -126,6 +126,18 @@ report_stall(void)
 	world_fail(__FILE__, __LINE__, "there is progress");
 }
 
+static uint64_t
+round_time(uint32_t quiet)
+{
+	if (world.leaps_left > 0) {
+		world.leaps_left--;
+		return LEAP_MAX;
+	}
+	if (quiet > QUIET_ROUNDS)
+		return RTE_MIN((quiet - QUIET_ROUNDS) * 200 * US, LEAP_MAX);
+	return below(one_in(64) ? MS : 20 * US);
+}
+
 static void
 run_rounds(void)
 {
@@ -143,10 +155,7 @@ run_rounds(void)
 		else if (weir_sim_clock() - last_progress > STALL_MAX)
 			report_stall();
 		mishaps_step();
-		if (quiet > QUIET_ROUNDS && !poller_slept && world.held == NULL)
-			weir_sim_advance(RTE_MIN((quiet - QUIET_ROUNDS) * 200 * US, LEAP_MAX));
-		else
-			weir_sim_advance(below(one_in(64) ? MS : 20 * US));
+		weir_sim_advance(round_time(poller_slept || world.held != NULL ? 0 : quiet));
 	}
 }
 
