@@ -393,7 +393,9 @@ target_repeats(unsigned int usual, unsigned int thorough)
 {
 	if (!target_is_thorough())
 		return usual;
-	return RTE_MAX(usual, on_rdma ? target_connections(thorough / 20) : thorough);
+	if (target_is_rdma() || target_is_proxy())
+		return RTE_MAX(usual, target_connections(thorough / 20));
+	return thorough;
 }
 
 pid_t

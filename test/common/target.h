@@ -119,7 +119,7 @@ unsigned int target_connections(unsigned int many);
 /* Whether WEIR_TEST_THOROUGH is set, as it is by "make test-full". */
 bool target_is_thorough(void);
 
-/* If so "thorough", or in a guest a twentieth of it; and otherwise "usual". */
+/* If so "thorough", or on RDMA or through the daemon a twentieth of it; otherwise "usual". */
 unsigned int target_repeats(unsigned int usual, unsigned int thorough);
 
 /* The daemon of a proxy target. */
