@@ -7,6 +7,7 @@
 #   make test-unit  the quick loop
 #   make test-full  make test, and the runs that are too long for CI
 #   make fuzz       each fuzzer for ten minutes
+#   make coverage   the share of lines that the tests run
 #   make lint       formatters, linters and the include rule
 #   make cross      build everything for AArch64, or on AArch64 for x86-64
 #   make bench      Weir beside its peers
@@ -129,4 +130,5 @@ clean:
 	rm -rf $(BUILD)
 
 include test/test.mk test/vm/vm.mk config/lint.mk config/cross.mk test/mlx5/mlx5.mk test/soak/soak.mk test/fuzz/fuzz.mk
+include test/coverage.mk
 -include $(wildcard $(OUT)/obj/*/*/*.d $(OUT)/obj/*/*/*/*.d)

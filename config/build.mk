@@ -24,6 +24,9 @@ SANITIZE_asan := -fsanitize=address,undefined -fno-sanitize-recover=all \
 # TSan understands rte_ring only in its C11 form.
 SANITIZE_tsan := -fsanitize=thread -DRTE_USE_C11_MEM_MODEL -DRTE_ENABLE_ASSERT \
 	$(shell $(CC) -Werror -Wtsan -E - </dev/null >/dev/null 2>&1 && echo -Wno-tsan)
+# Unoptimised, gcc warns of branches in rte_ring that are never taken.
+SANITIZE_coverage := --coverage -fprofile-update=atomic '-fprofile-exclude-files=^/usr/;^test/' \
+	-Wno-stringop-overread -Wno-stringop-overflow
 SANITIZE := $(SANITIZE_$(VARIANT))
 
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wundef

@@ -16,7 +16,7 @@ from image import RigError
 from machine import Machine
 
 CONSOLE_LINES = 60
-PASSED_ON = ("TERM", "LANG", "LC_ALL", "ASAN_OPTIONS", "UBSAN_OPTIONS")
+PASSED_ON = ("TERM", "LANG", "LC_ALL", "ASAN_OPTIONS", "UBSAN_OPTIONS", "GCOV_PREFIX")
 
 
 class Job:
