@@ -6,13 +6,17 @@
 
 #include "base/copy.h"
 
-#define SCRATCH_WORDS (WEIR_SCRATCH_SIZE / WIRE_WORD_SIZE)
+/* A stage's scratch bytes are these words, and then its hello. */
+#define SCRATCH_WORDS 4
+#define SCRATCH_HELLO ((size_t)SCRATCH_WORDS * WIRE_WORD_SIZE)
 
 /* A packed frame holds at most one message for this many bytes, which bounds its table. */
 #define PACKED_BYTES_MIN 16
 
 static_assert(SCRATCH_WORDS >= CREDIT_CONTROL_RESERVE && RTE_IS_POWER_OF_2(SCRATCH_WORDS),
 	      "each control frame in flight needs a word of its own");
+static_assert(SCRATCH_HELLO + WIRE_HELLO_SIZE + WIRE_WORD_SIZE <= WEIR_SCRATCH_SIZE,
+	      "the hello fits");
 
 bool
 frame_chain_is_sound(const struct rte_mbuf *message)
@@ -51,9 +55,9 @@ frame_put_word(const struct chan_tx *tx, struct weir_send_wr *wr, uint8_t *at, u
 }
 
 static uint8_t *
-frame_take_bounce(const struct chan_tx *tx, struct frame *frame)
+frame_take_bounce(struct chan_tx *tx, struct frame *frame)
 {
-	struct rte_mbuf *bounce = rte_mbuf_raw_alloc(tx->port->poller->pools.bounce);
+	struct rte_mbuf *bounce = chan_tx_take_bounce(tx);
 
 	frame->hold.bounce = bounce;
 	return bounce == NULL ? NULL : RTE_PTR_ADD(bounce->buf_addr, RTE_PKTMBUF_HEADROOM);
@@ -123,7 +127,7 @@ frame_gather(const struct chan_tx *tx, struct frame *frame, struct weir_send_wr 
 }
 
 static bool
-frame_fill(const struct chan_tx *tx, struct frame *frame, struct weir_send_wr *wr,
+frame_fill(struct chan_tx *tx, struct frame *frame, struct weir_send_wr *wr,
 	   struct tx_cursor *cursor, uint32_t trailer_length)
 {
 	bool is_inline = frame->length + trailer_length <= tx->max_inline;
@@ -240,7 +244,7 @@ frame_build_packed(struct chan_tx *tx, struct frame *frame, struct weir_send_wr 
 	count = pack(tx, messages, offered, table + wire_pack_table_size(0), &next,
 		     table + tx->terms.fragment);
 	if (unlikely(count < 2)) {
-		rte_mbuf_raw_free(frame->hold.bounce);
+		chan_tx_free_bounce(tx, frame->hold.bounce);
 		return false;
 	}
 	wire_put16(table, count);
@@ -283,4 +287,16 @@ frame_build_control(struct chan_tx *tx, struct frame *frame, struct weir_send_wr
 	frame_add(tx, frame, wr, at, length);
 	if (length > 0 && length <= tx->max_inline)
 		wr->flags |= WEIR_WR_INLINE;
+}
+
+void
+frame_build_hello(struct chan_tx *tx, struct frame *frame, struct weir_send_wr *wr,
+		  const struct wire_hello *hello, uint32_t word)
+{
+	uint8_t *at = RTE_PTR_ADD(weir_stage_scratch(&tx->stage), SCRATCH_HELLO);
+
+	frame_begin(tx, frame, wr);
+	wire_hello_encode(hello, at);
+	wire_put32(at + WIRE_HELLO_SIZE, word);
+	frame_add(tx, frame, wr, at, WIRE_HELLO_SIZE + WIRE_WORD_SIZE);
 }

@@ -46,9 +46,13 @@ bool frame_build_packed(struct chan_tx *tx, struct frame *frame, struct weir_sen
 bool frame_build_bytes(struct chan_tx *tx, struct frame *frame, struct weir_send_wr *wr,
 		       const void *bytes, uint32_t length, uint32_t word);
 
-/* An empty control frame. It never fails, for it needs no bounce buffer. */
+/* Control frames need no bounce buffer, so that a shortage of those never ends a channel. */
 void frame_build_control(struct chan_tx *tx, struct frame *frame, struct weir_send_wr *wr,
 			 uint32_t word);
+
+/* The word goes in the trailer, as the peer has not yet said that it takes immediates. */
+void frame_build_hello(struct chan_tx *tx, struct frame *frame, struct weir_send_wr *wr,
+		       const struct wire_hello *hello, uint32_t word);
 
 /* The common case, in a few instructions: one segment, one frame and an immediate. */
 static inline bool

@@ -18,7 +18,7 @@ slots_free(struct chan_tx *tx, uint16_t first, uint16_t count)
 
 		bytes += chan_tx_slot_bytes(tx, slot);
 		if (slot->bounce != NULL)
-			rte_mbuf_raw_free(slot->bounce);
+			chan_tx_free_bounce(tx, slot->bounce);
 		if (slot->message == NULL)
 			continue;
 		messages[held++] = slot->message;
@@ -96,7 +96,7 @@ chan_tx_post_one(struct chan_tx *tx, struct weir_send_wr *wr, struct rte_mbuf *b
 	if (tx->qp->post_send(tx->qp, wr, 1) == 0) {
 		chan_tx_post_refused(tx);
 		if (bounce != NULL)
-			rte_mbuf_raw_free(bounce);
+			chan_tx_free_bounce(tx, bounce);
 		return false;
 	}
 	tx->slots[tx->sendq.posted & tx->slot_mask] = (struct tx_slot){.bounce = bounce};

@@ -223,7 +223,7 @@ batch_post(struct chan_tx *tx, struct batch *batch)
 		if (i < posted)
 			step_commit(tx, step, &batch->wrs[i], batch->news);
 		if (step->frame.hold.bounce != NULL)
-			rte_mbuf_raw_free(step->frame.hold.bounce);
+			chan_tx_free_bounce(tx, step->frame.hold.bounce);
 	}
 	weir_count(tx->counters.tx_doorbells, posted > 0);
 	tx->stage.poller->pace.moved_data = true;

@@ -91,6 +91,7 @@ batch_needs_signal(const struct chan_tx *tx, const struct batch *batch)
 {
 	return batch->held_buffers > 0 &&
 	       (tx->tail_bytes + batch->held_bytes >= SIGNAL_BYTES ||
+		chan_tx_bounces_are_scarce(tx) ||
 		2 * (tx->stage.poller->unsignalled_buffers + batch->held_buffers) >=
 			batch->smallest_pool);
 }
@@ -105,7 +106,7 @@ batch_undo(struct chan_tx *tx, struct batch *batch, uint16_t posted)
 
 		batch->messages -= frame->messages;
 		if (frame->hold.bounce != NULL)
-			rte_mbuf_raw_free(frame->hold.bounce);
+			chan_tx_free_bounce(tx, frame->hold.bounce);
 	}
 }
 

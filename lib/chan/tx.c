@@ -139,25 +139,27 @@ tx_is_caught_up(const struct chan_tx *tx)
 }
 
 static bool
-tx_post_bytes(struct chan_tx *tx, const void *bytes, uint32_t length, uint32_t word)
+tx_post_empty(struct chan_tx *tx, union credit_news news)
 {
 	struct weir_send_wr wr;
 	struct frame frame;
 
-	if (frame_build_bytes(tx, &frame, &wr, bytes, length, word))
+	if (frame_build_bytes(tx, &frame, &wr, "", 0, wire_word_typed(wire_word(news), WIRE_EMPTY)))
 		return chan_tx_post_one(tx, &wr, frame.hold.bounce);
 	weir_stage_schedule(&tx->stage);
 	return false;
 }
 
-/* The word goes in the trailer, as the peer has not yet said that it takes immediates. */
 static void
 tx_send_hello(struct chan_tx *tx, union credit_news news)
 {
-	uint8_t bytes[WIRE_HELLO_SIZE];
+	struct weir_send_wr wr;
+	struct frame frame;
 
-	wire_hello_encode(&chan_of_tx(tx)->hello, bytes);
-	if (!tx_post_bytes(tx, bytes, sizeof(bytes), wire_word_typed(wire_word(news), WIRE_HELLO)))
+	frame_build_hello(tx, &frame, &wr, &chan_of_tx(tx)->hello,
+			  wire_word_typed(wire_word(news), WIRE_HELLO));
+	wr.flags |= WEIR_WR_SIGNAL;
+	if (!chan_tx_post_one(tx, &wr, NULL))
 		return;
 	credit_sent(&tx->credit, news, 0, 1);
 	weir_count(tx->counters.tx_control_frames, 1);
@@ -173,8 +175,7 @@ tx_shrink_peer(struct chan_tx *tx, union credit_news news)
 
 	while (still_idle &&
 	       credit_data_room(&tx->credit, news) > chan_of_tx(tx)->peer_hello.window_min) {
-		if (sendq_data_room(&tx->sendq) == 0 ||
-		    !tx_post_bytes(tx, "", 0, wire_word_typed(wire_word(news), WIRE_EMPTY)))
+		if (sendq_data_room(&tx->sendq) == 0 || !tx_post_empty(tx, news))
 			return;
 		credit_sent(&tx->credit, news, 1, 0);
 		weir_count(tx->counters.tx_frames, 1);
@@ -266,6 +267,7 @@ tx_start(struct chan_tx *tx)
 	tx->credit = credit_tx_start();
 	tx->max_inline = RTE_MIN((uint64_t)tx->qp->conf.max_inline, chan->conn.conf.inline_max);
 	tx->max_sges = RTE_MIN(tx->qp->conf.max_sges, (uint32_t)CHAN_SGES_MAX);
+	tx->bounce_pool = chan->conn.poller->pools.bounce;
 	tx->bounce_size = chan->conn.poller->conf.frame_size;
 	tx->segment_size = chan->conn.conf.segment_size;
 	tx->transfer_window = chan->conn.conf.transfer_window;

@@ -68,6 +68,8 @@ struct chan_tx {
 	uint32_t tail_buffers; /* Held by requests after the last signalled one. */
 	uint32_t tail_bytes;
 	uint32_t bounce_size;
+	uint32_t bounces; /* That it has. */
+	struct rte_mempool *bounce_pool;
 	uint64_t slot_bytes; /* Held by all the slots. */
 
 	/* Messages that were accepted and wait for room, from queue[queue_start] on. */
@@ -121,6 +123,34 @@ chan_tx_slot_bytes(const struct chan_tx *tx, const struct tx_slot *slot)
 {
 	return (slot->message != NULL ? slot->message->pkt_len : 0) +
 	       (slot->bounce != NULL ? tx->bounce_size : 0);
+}
+
+static inline bool
+chan_tx_bounces_are_scarce(const struct chan_tx *tx)
+{
+	return 4 * tx->stage.poller->bounces_out >= 3 * tx->bounce_pool->size;
+}
+
+/* The last quarter goes one to a channel, so that a few stuck peers cannot hold up the rest. */
+static inline struct rte_mbuf *
+chan_tx_take_bounce(struct chan_tx *tx)
+{
+	struct rte_mbuf *bounce;
+
+	if (unlikely(chan_tx_bounces_are_scarce(tx)) && tx->bounces > 0)
+		return NULL;
+	bounce = rte_mbuf_raw_alloc(tx->bounce_pool);
+	tx->bounces += bounce != NULL;
+	tx->stage.poller->bounces_out += bounce != NULL;
+	return bounce;
+}
+
+static inline void
+chan_tx_free_bounce(struct chan_tx *tx, struct rte_mbuf *bounce)
+{
+	tx->bounces--;
+	tx->stage.poller->bounces_out--;
+	rte_mbuf_raw_free(bounce);
 }
 
 /* Data frames with "news" in their credit words were posted. */

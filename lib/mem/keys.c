@@ -59,7 +59,9 @@ spans_of(const struct weir_memory *memory, struct span *spans)
 	const struct rte_mempool_memhdr *chunk;
 	size_t count = 0;
 
-	if (memory->pool == NULL)
+	if (memory->in_heap)
+		spans[count++] = whole_pages(memory->addr, memory->length);
+	else if (memory->pool == NULL)
 		spans[count++] = (struct span){memory->addr, (char *)memory->addr + memory->length};
 	else
 		STAILQ_FOREACH(chunk, &memory->pool->mem_list, next)

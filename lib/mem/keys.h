@@ -17,6 +17,7 @@ struct weir_memory {
 	struct rte_mempool *pool;
 	void *addr;
 	size_t length;
+	bool in_heap; /* The range is Weir's own, in EAL's heap, and counts in whole pages too. */
 };
 
 struct weir_key_range {

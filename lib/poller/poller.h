@@ -19,8 +19,8 @@
 
 #define WEIR_PORTS_MAX WEIR_DEVS_MAX
 
-/* Registered bytes for each stage, for control words where a device cannot inline them. */
-#define WEIR_SCRATCH_SIZE 16
+/* Registered bytes for each stage, for its control frames. */
+#define WEIR_SCRATCH_SIZE 64
 
 struct weir_handle;
 
@@ -62,6 +62,7 @@ struct weir_poller {
 	struct weir_stage **stages;
 	uint32_t nb_stages;
 	uint32_t unsignalled_buffers; /* Held by all its TX stages, with no completion coming. */
+	uint32_t bounces_out;
 	struct weir_cq *cqs[WEIR_PORTS_MAX];
 	uint16_t *free_indexes;
 	uint32_t nb_free_indexes;

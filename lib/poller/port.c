@@ -45,8 +45,10 @@ port_register_memory(struct weir_port *port)
 	const struct weir_poller *poller = port->poller;
 	const struct weir_pools *pools = &poller->pools;
 	const struct weir_memory own[] = {
-		{.pool = pools->receive}, {.pool = pools->bounce},
-		{.pool = pools->send},	  {.addr = poller->scratch, .length = poller->scratch_size},
+		{.pool = pools->receive},
+		{.pool = pools->bounce},
+		{.pool = pools->send},
+		{.addr = poller->scratch, .length = poller->scratch_size, .in_heap = true},
 		{.pool = pools->unpack},
 	};
 	unsigned int own_count = RTE_DIM(own) - (pools->unpack == pools->receive);

@@ -3,6 +3,7 @@
 /* Time stalled: each cause is charged while it lasts, and no other is. */
 
 #include "blame.h"
+#include "poller/poller.h"
 #include "traffic.h"
 
 #define HELD_MAX 256
@@ -147,4 +148,42 @@ CHAN_TEST_ON_SIM(stalls, send_pool_that_is_empty_for_moments_is_charged_for_mome
 	rte_pktmbuf_free_bulk(held, count);
 	CHECK_GE(node_get(node, "alloc_stall_ns"), SPAN / 10);
 	CHECK_LE(node_get(node, "alloc_stall_ns"), SPAN / 8);
+}
+
+/* Each stuck channel sends what it can, from memory that has to be copied. */
+static void
+hog_bounce_pool(struct node *hub, struct link *stuck, size_t count)
+{
+	struct node *peer = node_open_with(FIXED_WINDOW(32), "imm=off");
+
+	for (size_t i = 0; i < count; i++)
+		stuck[i] = link_between(hub, peer);
+	settle();
+	for (size_t i = 0; i < count; i++) {
+		set_lengths(stuck[i].a, FRAME, FRAME);
+		probe_set_quirks(stuck[i].a, WEIR_SIM_HOLD_ACKS);
+		offer_until_blocked(stuck[i].a);
+	}
+}
+
+CHAN_TEST_ON_SIM(stalls, stuck_channels_leave_bounce_buffers_for_the_others)
+{
+	struct node *hub = node_open("bounce_memory=32K");
+	struct link stuck[3];
+	struct link live;
+
+	hog_bounce_pool(hub, stuck, RTE_DIM(stuck));
+	live = link_between(hub, node_open(""));
+	set_lengths(live.a, 0, 8 * FRAME);
+	transfer(live.a, 200);
+}
+
+CHAN_TEST_ON_SIM(stalls, channel_opens_and_closes_while_the_bounce_pool_is_empty)
+{
+	struct node *hub = node_open("bounce_memory=16K");
+	struct link stuck[12];
+
+	hog_bounce_pool(hub, stuck, RTE_DIM(stuck));
+	CHECK(rte_mempool_empty(hub->poller->pools.bounce));
+	link_close(link_between(hub, node_open("")));
 }
