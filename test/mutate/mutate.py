@@ -25,8 +25,7 @@ CHECKS = {
 }
 
 
-def planted(mutant: Mutant) -> str:
-    source = (ROOT / mutant.file).read_text()
+def planted(mutant: Mutant, source: str) -> str:
     if source.count(mutant.right) != 1:
         sys.exit(f"{mutant.name}: '{mutant.right}' is not in {mutant.file} exactly once")
     return source.replace(mutant.right, mutant.wrong)
@@ -52,9 +51,11 @@ def first_failure(tree: Path) -> str | None:
 
 
 def is_caught(tree: Path, mutant: Mutant) -> bool:
-    (tree / mutant.file).write_text(planted(mutant))
+    file = tree / mutant.file
+    source = file.read_text()
+    file.write_text(planted(mutant, source))
     failure = first_failure(tree)
-    shutil.copyfile(ROOT / mutant.file, tree / mutant.file)
+    file.write_text(source)
     print(f"  {'CAUGHT' if failure else 'MISSED'} {mutant.name}", failure or "", flush=True)
     return failure is not None
 

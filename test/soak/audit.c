@@ -74,18 +74,21 @@ audit_tx(struct stock *stock, const struct weir_chan *chan)
 	const struct chan_tx *tx = &chan->tx;
 	uint64_t queued_bytes = 0;
 	uint64_t slot_bytes = 0;
+	uint32_t bounces = 0;
 
 	for (uint16_t i = tx->sendq.completed; i != tx->sendq.posted; i++) {
 		const struct tx_slot *slot = &tx->slots[i & tx->slot_mask];
 
 		slot_bytes += chan_tx_slot_bytes(tx, slot);
 		count_chain(stock, slot->message);
-		stock->buffers[BOUNCE] += slot->bounce != NULL;
+		bounces += slot->bounce != NULL;
 	}
 	for (uint16_t i = 0; i < tx->queued; i++) {
 		queued_bytes += tx->queue[tx->queue_start + i]->pkt_len;
 		count_chain(stock, tx->queue[tx->queue_start + i]);
 	}
+	EXPECT_THAT(tx->bounces, ==, bounces);
+	stock->buffers[BOUNCE] += bounces;
 	stock->unsignalled += tx->tail_buffers;
 	EXPECT(tx->slot_bytes == slot_bytes && tx->queued_bytes == queued_bytes);
 	EXPECT(tx->queued <= tx->queue_size);
@@ -220,6 +223,7 @@ audit_budget(const struct stock *stock, const struct weir_poller *poller)
 	EXPECT_THAT(budget->reserved, ==, stock->reserved);
 	EXPECT(budget->windows + RTE_MAX(budget->reserved, budget->message_share) <= budget->total);
 	EXPECT_THAT(poller->tx_poller->unsignalled_buffers, ==, stock->unsignalled);
+	EXPECT_THAT(poller->tx_poller->bounces_out, ==, stock->buffers[BOUNCE]);
 	EXPECT_THAT(poller->channels, ==, stock->connections);
 	EXPECT_THAT(cq_promised, ==, stock->cq_entries);
 }
