@@ -158,6 +158,8 @@ enqueue_send(struct sim_qp *qp, const struct weir_send_wr *wr)
 	qp->stats.sends++;
 	qp->stats.inline_sends += (wr->flags & WEIR_WR_INLINE) != 0;
 	qp->stats.signalled_sends += (wr->flags & WEIR_WR_SIGNAL) != 0;
+	qp->stats.unsignalled_tail =
+		wr->flags & WEIR_WR_SIGNAL ? 0 : qp->stats.unsignalled_tail + 1;
 	qp->stats.peak_send_slots_used =
 		RTE_MAX(qp->stats.peak_send_slots_used, qp->sq.posted - qp->sq.freed);
 }

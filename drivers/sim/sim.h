@@ -40,7 +40,8 @@ struct weir_sim_qp_stats {
 	uint64_t doorbells;
 	uint32_t send_slots_used;
 	uint32_t peak_send_slots_used;
-	uint32_t recvs_ready; /* Posted, and not yet used by the peer. */
+	uint32_t unsignalled_tail; /* Requests since the latest that was signalled. */
+	uint32_t recvs_ready;	   /* Posted, and not yet used by the peer. */
 };
 
 struct weir_sim_stats weir_sim_stats(void);

@@ -11,7 +11,7 @@
 #include <rte_mbuf.h>
 #include <weir.h>
 
-#include "stress/require.h"
+#include "common/require.h"
 
 struct member {
 	struct weir_chan *chan;

@@ -62,10 +62,16 @@ audit_rx(struct stock *stock, const struct weir_chan *chan)
 static void
 audit_sendq(const struct weir_conn *conn, const struct sendq *sendq)
 {
+	struct weir_sim_qp_stats device;
+
 	EXPECT(sendq_tail(sendq) <= sendq_used(sendq) && sendq_used(sendq) <= sendq->depth);
 	if (conn->state != CONN_OPEN)
 		return;
-	EXPECT_THAT(sendq_used(sendq), ==, weir_sim_qp_stats(conn->qp).send_slots_used);
+	device = weir_sim_qp_stats(conn->qp);
+	EXPECT_THAT(sendq_used(sendq), ==, device.send_slots_used);
+	/* A failure completes what was not signalled too. */
+	EXPECT_THAT(sendq_tail(sendq), ==,
+		    RTE_MIN(device.unsignalled_tail, device.send_slots_used));
 }
 
 static void

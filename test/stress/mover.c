@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "common/pattern.h"
-#include "require.h"
+#include "common/require.h"
 
 #define SEED 1
 

@@ -22,8 +22,8 @@
 #include <weir.h>
 
 #include "common/pattern.h"
+#include "common/require.h"
 #include "mover.h"
-#include "require.h"
 #include "watcher.h"
 
 #define OPTIONS                                                                                    \
