@@ -233,12 +233,16 @@ world_advance(const struct end *end, const char *what, int64_t value)
 	world_note(end, what, value, NULL);
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+
 #define FOR_EACH_END(end)                                                                          \
 	for (struct talk *talk = world.talks; talk < world.talks + world.nb_talks; talk++)         \
 		for (struct end *end = talk->ends; (end) < talk->ends + 2; (end)++)
 
 #define FOR_EACH_NODE(node)                                                                        \
 	for (struct node *node = world.nodes; (node) < world.nodes + world.nb_nodes; (node)++)
+
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* plan.c */
 
