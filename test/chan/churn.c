@@ -44,6 +44,9 @@ CHAN_TEST_WHOLE(churn, receive_memory_follows_the_formula_whatever_the_peer_asks
 /* What malloc keeps in its threads' caches counts as in use. */
 #define HEAP_SLACK (256 * KIB)
 
+/* Staging grows to its peak use and stays: for these links, by two doublings at each end. */
+#define STAGING_SLACK 4
+
 static unsigned int
 shared_mappings(void)
 {
@@ -98,7 +101,7 @@ CHAN_TEST_WHOLE(churn, cycles_of_which_half_are_aborted_leave_nothing_behind)
 	come_and_go(a, b, 0);
 	settle();
 	files = test_process_open_files();
-	mappings = shared_mappings();
+	mappings = shared_mappings() + (target_is_proxy() ? STAGING_SLACK : 0);
 	heap = mallinfo2().uordblks;
 	for (uint32_t done = 0; done < cycles; done += TOGETHER)
 		come_and_go(a, b, TOGETHER + done);
