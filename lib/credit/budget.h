@@ -90,11 +90,11 @@ budget_growth_open(const struct budget *budget)
 	return budget_growth_max(budget) - budget_growth_max(budget) / 8;
 }
 
-/* One share more than there are holders, so that a newcomer finds room. */
+/* For a window that has grown by "own". There is a share to spare, so a newcomer finds room. */
 static inline uint32_t
-budget_fair_growth(const struct budget *budget)
+budget_fair_growth(const struct budget *budget, uint32_t own)
 {
-	return budget_growth_max(budget) / (budget->grown + 1);
+	return budget_growth_max(budget) / (budget->grown + (own == 0) + 1);
 }
 
 /* Grants up to "wanted" frames to a window that has grown by "own". */
@@ -102,7 +102,7 @@ static inline uint32_t
 budget_grow(struct budget *budget, uint32_t own, uint32_t wanted)
 {
 	uint32_t open = budget_beyond(budget_growth_open(budget), budget->growth);
-	uint32_t fair = budget_min(budget_beyond(budget_fair_growth(budget), own),
+	uint32_t fair = budget_min(budget_beyond(budget_fair_growth(budget, own), own),
 				   budget_growth_max(budget) - budget->growth);
 	uint32_t frames = budget_min(wanted, open > fair ? open : fair);
 
@@ -120,7 +120,7 @@ budget_excess(const struct budget *budget, uint32_t own)
 
 	if (shortage == 0)
 		return 0;
-	return budget_min(shortage, budget_beyond(own, budget_fair_growth(budget)));
+	return budget_min(shortage, budget_beyond(own, budget_fair_growth(budget, own)));
 }
 
 /* Takes back at least one of the "own" frames that a window has grown by. */

@@ -113,3 +113,26 @@ DRIVER_TEST(wrap, full_queues_of_sends_cross_each_quarter_of_a_32_bit_lap)
 	}
 	fence(pair.a, pair.b);
 }
+
+/* Whatever a driver remembers of its last READ is a whole lap old by then. */
+DRIVER_TEST(wrap, reads_in_flight_across_the_wrap_each_get_their_own_bytes)
+{
+	struct pair pair = pair_default();
+	uint32_t count = 0;
+
+	for (uint32_t quarters = 1; quarters < 4; quarters++) {
+		approach(pair, &count, quarters);
+		send_a_queue(pair, quarters);
+		count += END_DEPTH;
+	}
+	approach(pair, &count, 4);
+	pattern_fill(pair.b->memory, END_DEPTH * LENGTH, 99, 0);
+	for (uint32_t id = 0; id < END_DEPTH; id++) {
+		struct weir_sge sge = end_sge(pair.a, id * LENGTH, LENGTH);
+
+		end_post(pair.a, remote_wr(id, WEIR_OP_READ, &sge, pair.b->mr, id * LENGTH));
+	}
+	for (uint32_t id = 0; id < END_DEPTH; id++)
+		inbox_expect(&pair.a->sends, id, WEIR_STATUS_OK);
+	CHECK(pattern_matches(pair.a->memory, END_DEPTH * LENGTH, 99, 0));
+}
