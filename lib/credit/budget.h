@@ -15,6 +15,10 @@
 struct budget {
 	uint32_t total;
 	uint32_t message_share;
+	/* New channels need what these two leave. */
+	uint32_t growth_limit;
+	uint32_t overflow; /* What reservations may take beyond the largest message's share. */
+
 	uint32_t windows;  /* Minimum windows, control reserves and growth. */
 	uint32_t growth;   /* The part of "windows" above the minimums. */
 	uint32_t grown;	   /* Windows that have a part in "growth". */
@@ -42,12 +46,25 @@ budget_beyond(uint32_t a, uint32_t b)
 	return a > b ? a - b : 0;
 }
 
+/* So many frames are worth having as the spare, however large the budget is. */
+#define BUDGET_SPARE_AMPLE 1024
+
+/* "all_minimums" is what the poller's channels would be admitted with, if it had all it may. */
 static inline struct budget
-budget_start(uint32_t total, uint32_t largest_message)
+budget_start(uint32_t total, uint32_t largest_message, uint32_t all_minimums)
 {
+	uint32_t message_share = budget_min(largest_message, total - total / 4);
+	uint32_t rest = total - message_share;
+	uint32_t spare = budget_beyond(rest, all_minimums);
+
+	/* A budget that is too small for them all had better serve fewer well. */
+	if (spare < budget_min(rest / 4, BUDGET_SPARE_AMPLE))
+		spare = rest;
 	return (struct budget){
 		.total = total,
-		.message_share = budget_min(largest_message, total - total / 4),
+		.message_share = message_share,
+		.growth_limit = budget_min(rest / 2, spare - spare / 3),
+		.overflow = budget_min(rest / 4, spare / 3),
 	};
 }
 
@@ -75,12 +92,11 @@ budget_dismiss(struct budget *budget, uint32_t frames)
 	budget_publish(&budget->windows, budget->windows - frames);
 }
 
-/* The most that all growth may come to: half of what windows may have, if that much is left. */
+/* The most that all growth may come to now. */
 static inline uint32_t
 budget_growth_max(const struct budget *budget)
 {
-	return budget_min((budget->total - budget->message_share) / 2,
-			  budget->growth + budget_window_room(budget));
+	return budget_min(budget->growth_limit, budget->growth + budget_window_room(budget));
 }
 
 /* Up to here any window may grow. The last eighth is for those below their fair share. */
@@ -132,24 +148,17 @@ budget_shrink(struct budget *budget, uint32_t own, uint32_t frames)
 	budget->grown -= frames == own;
 }
 
-/* What reservations may take beyond the largest message's share. New channels need the rest. */
-static inline uint32_t
-budget_overflow(const struct budget *budget)
-{
-	return (budget->total - budget->message_share) / 4;
-}
-
 /* A modest reservation may pass a larger one that waits, by fitting in the overflow. */
 static inline bool
 budget_is_modest(const struct budget *budget, uint32_t frames)
 {
-	return frames <= budget_overflow(budget) / 4;
+	return frames <= budget->overflow / 4;
 }
 
 static inline bool
 budget_may_pass(const struct budget *budget, uint32_t frames)
 {
-	return budget->modest + frames <= budget_overflow(budget) &&
+	return budget->modest + frames <= budget->overflow &&
 	       budget->modest + frames <= budget->total - budget->message_share - budget->windows;
 }
 
@@ -157,7 +166,7 @@ static inline bool
 budget_reserve(struct budget *budget, uint32_t frames)
 {
 	if (frames > budget->total - budget->windows - budget->reserved ||
-	    budget->reserved + frames > budget->message_share + budget_overflow(budget))
+	    budget->reserved + frames > budget->message_share + budget->overflow)
 		return false;
 	budget_publish(&budget->reserved, budget->reserved + frames);
 	budget->modest += budget_is_modest(budget, frames) ? frames : 0;

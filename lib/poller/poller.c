@@ -14,6 +14,7 @@
 
 #include "base/error.h"
 #include "conf/footprint.h"
+#include "credit/credit.h"
 
 static void
 poller_free(struct weir_poller *poller)
@@ -66,8 +67,9 @@ poller_create_memory(struct weir_poller *poller)
 		return weir_fail(ENOMEM, "EAL's heap is full; give it more memory");
 	fragment = conf->rx_align == 0 ? conf->frame_size
 				       : RTE_ALIGN_FLOOR(conf->frame_size, conf->rx_align);
-	poller->budget = budget_start(poller->pools.receive_frames,
-				      weir_frames(conf->max_message, fragment) + 1);
+	poller->budget = budget_start(
+		poller->pools.receive_frames, weir_frames(conf->max_message, fragment) + 1,
+		conf->max_channels * (conf->window_min + CREDIT_CONTROL_RESERVE));
 	return 0;
 }
 

@@ -230,3 +230,16 @@ CHAN_TEST(windows, unread_messages_leave_room_for_a_new_channel)
 	settle();
 	transfer(link_between(sender, receiver).a, 1);
 }
+
+/* Windows may have 319 frames here, of which 45 channels need 225. */
+CHAN_TEST(windows, growth_leaves_room_for_max_channels_if_memory_holds_them)
+{
+	struct node *sender = node_open("max_channels=45,pack_max=0");
+	struct node *receiver = node_open("max_channels=45,memory=896K,window_max=1024");
+	struct link greedy = link_between(sender, receiver);
+
+	offer_until_blocked(greedy.a);
+	CHECK_THAT(probe_get(greedy.b, "rx_window"), >, 32);
+	for (int i = 1; i < 45; i++)
+		link_between(sender, receiver);
+}

@@ -117,7 +117,7 @@ Test(sendq, a_signal_comes_before_the_data_slots_run_out)
 
 Test(budget, windows_leave_room_for_the_largest_message)
 {
-	struct budget budget = budget_start(100, 60);
+	struct budget budget = budget_start(100, 60, 0);
 
 	CHECK(budget_admit(&budget, 10));
 	CHECK_EQ(budget_grow(&budget, 0, 100), 18);
@@ -129,7 +129,7 @@ Test(budget, windows_leave_room_for_the_largest_message)
 
 Test(budget, reservations_borrow_a_quarter_of_what_windows_may_have)
 {
-	struct budget budget = budget_start(100, 1000);
+	struct budget budget = budget_start(100, 1000, 0);
 
 	CHECK_EQ(budget.message_share, 75);
 	CHECK(budget_admit(&budget, 5));
@@ -144,7 +144,7 @@ Test(budget, reservations_borrow_a_quarter_of_what_windows_may_have)
 
 Test(budget, growth_above_a_fair_share_goes_to_those_below_it)
 {
-	struct budget budget = budget_start(260, 100);
+	struct budget budget = budget_start(260, 100, 0);
 
 	CHECK_EQ(budget_grow(&budget, 0, 1000), 70);
 	CHECK_EQ(budget_grow(&budget, 70, 1000), 0);
@@ -160,4 +160,15 @@ Test(budget, growth_above_a_fair_share_goes_to_those_below_it)
 	budget_shrink(&budget, 60, 60);
 	CHECK_EQ(budget.grown, 1);
 	CHECK_EQ(budget_grow(&budget, 20, 1000), 50);
+}
+
+Test(budget, growth_and_reservations_leave_room_for_every_channel_that_fits)
+{
+	struct budget budget = budget_start(1100, 100, 700);
+
+	CHECK_EQ(budget_grow(&budget, 0, 1000) + budget_grow(&budget, 0, 1000), 200);
+	CHECK(!budget_reserve(&budget, 201));
+	CHECK(budget_reserve(&budget, 200));
+	CHECK(budget_admit(&budget, 700));
+	CHECK_EQ(budget_start(1100, 100, 900).growth_limit, 500);
 }
