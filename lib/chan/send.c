@@ -9,6 +9,7 @@
 #include "chan/frame.h"
 
 #define BATCH_MAX 32
+#define PACK_WAITS_MAX 256
 
 /* The queue takes no further message once it holds this much. */
 #define QUEUE_BYTES_MAX (256 << 10)
@@ -57,6 +58,20 @@ batch_build_unpacked(struct chan_tx *tx, struct frame *frame, struct weir_send_w
 	return false;
 }
 
+/*
+ * A frame that would only wait in the device had better wait here, until its messages can be
+ * packed. But a stuck peer may have the buffers, so it does that only for so many turns.
+ */
+static __rte_cold void
+batch_wait_to_pack(struct chan_tx *tx, struct batch *batch)
+{
+	if (tx->pack_waits == PACK_WAITS_MAX ||
+	    batch->frames[batch->count].length >= tx->qp->dev->caps.max_copy)
+		return;
+	tx->pack_waits += batch->count == 0;
+	batch->wrs[batch->count].flags |= WEIR_WR_COPY;
+}
+
 static inline bool
 batch_add(struct chan_tx *tx, struct batch *batch, struct rte_mbuf **messages, uint16_t count,
 	  uint32_t word)
@@ -66,14 +81,15 @@ batch_add(struct chan_tx *tx, struct batch *batch, struct rte_mbuf **messages, u
 	bool packs = count > 1 && messages[0]->pkt_len < tx->terms.pack_below &&
 		     messages[1]->pkt_len < tx->terms.pack_below;
 
-	if (!(packs && frame_build_packed(tx, frame, wr, messages, count, word))) {
+	if (packs && frame_build_packed(tx, frame, wr, messages, count, word)) {
+		tx->pack_waits = 0;
+	} else {
 		bool lacks_buffer = packs && frame->hold.bounce == NULL;
 
 		if (!batch_build_unpacked(tx, frame, wr, messages[0], word))
 			return false;
-		/* If it would only wait in the device, it had better wait here, and be packed. */
-		if (unlikely(lacks_buffer) && frame->length < tx->qp->dev->caps.max_copy)
-			wr->flags |= WEIR_WR_COPY;
+		if (unlikely(lacks_buffer))
+			batch_wait_to_pack(tx, batch);
 	}
 	batch->count++;
 	batch->messages += frame->messages;

@@ -64,6 +64,7 @@ struct chan_tx {
 	bool sendq_failed;
 
 	uint16_t slot_mask;
+	uint16_t pack_waits; /* Since the last packed frame. */
 	struct tx_slot *slots;
 	uint32_t tail_buffers; /* Held by requests after the last signalled one. */
 	uint32_t tail_bytes;

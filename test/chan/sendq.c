@@ -353,7 +353,7 @@ CHAN_TEST(sendq, refused_receive_ends_the_channel_and_is_never_granted)
 }
 
 /* The link's ring fills, and then the frames that wait for it hold every bounce buffer. */
-TEST_CASE(sendq, small_messages_behind_a_full_link_are_still_packed, "shm", world_run)
+TEST_CASE(sendq, small_messages_behind_a_full_link_wait_a_while_to_be_packed, "shm", world_run)
 {
 	struct link link =
 		link_open_with("window_min=256,window_max=256,bounce_memory=16K", "ring_size=128K");
@@ -362,9 +362,12 @@ TEST_CASE(sendq, small_messages_behind_a_full_link_are_still_packed, "shm", worl
 	set_lengths(link.a, 60, 60);
 	while (offer(link.a, BURST) == BURST)
 		step();
-	settle();
+	for (int turn = 0; turn < 100; turn++)
+		step();
 	CHECK_THAT(probe_get(link.a, "tx_no_pack_buffer"), >, 0);
 	CHECK_EQ(probe_get(link.a, "tx_frames"), probe_get(link.a, "tx_packed_frames"));
+	/* No buffer may ever come back, and others could keep the link full for good. */
+	WAIT(probe_get(link.a, "tx_frames") > probe_get(link.a, "tx_packed_frames"));
 	link.b->node->frozen = false;
 	take_all(link.b);
 }
