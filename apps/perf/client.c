@@ -20,6 +20,7 @@
 #include "perf/protocol.h"
 
 #define EVENTS_PER_POLL 32
+#define OPENED_PER_PROGRESS 100
 #define PROGRESS_PERIOD (250 * APP_MS)
 
 /* Keepalives cannot tell a listener that will never answer from a server that is slow to. */
@@ -384,8 +385,11 @@ run_test(struct client *client)
 	uint64_t client_id = rte_rand();
 
 	payload_touch_pool(client->poller);
-	for (uint32_t i = 0; i < client->test.channels && !client->failed; i++)
+	for (uint32_t i = 0; i < client->test.channels && !client->failed; i++) {
+		if (i > 0 && i % OPENED_PER_PROGRESS == 0)
+			app_progress("%u of %u are open", i, client->test.channels);
 		open_channel(client, i, client_id);
+	}
 	if (!client->failed)
 		measure(client);
 	if (client->failed)

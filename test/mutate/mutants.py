@@ -62,6 +62,8 @@ SIGNALLING = (
            "if (type != WIRE_WHOLE || !copied)", "if (!copied)"),
     Mutant("last-write-not-signalled", "lib/chan/segment.c",
            "if (step->slot.is_last || sendq_until_signal", "if (sendq_until_signal"),
+    Mutant("stuck-channels-take-every-bounce", "lib/chan/tx.h",
+           "(chan_tx_bounces_are_scarce(tx)) && tx->bounces > 0", "(false)"),
     Mutant("stream-ring-fills-unsignalled", "lib/stream/post.c",
            "frees - tx->signalled >= tx->size / 4", "frees - tx->signalled > tx->size"),
 )

@@ -18,16 +18,19 @@
 /* A run of this many seeds meets everything in tally.h. */
 #define THOROUGH_SEEDS 500
 
-enum { SEED, COUNT, SECONDS, JOBS, TRACE, FLAGS };
+enum { SEED, COUNT, SECONDS, JOBS, TRACE, HELP, FLAGS };
 
 static const char usage[] =
 	"usage: soak [--seed FIRST] [--count N] [--seconds S] [--jobs N] [--trace]\n"
 	"Runs seeds from FIRST (1) on, until N are done or S seconds are over; with neither, one.\n";
 
-static const struct option flags[] = {
-	{"seed", required_argument, NULL, SEED},       {"count", required_argument, NULL, COUNT},
-	{"seconds", required_argument, NULL, SECONDS}, {"jobs", required_argument, NULL, JOBS},
-	{"trace", no_argument, NULL, TRACE},	       {0}};
+static const struct option flags[] = {{"seed", required_argument, NULL, SEED},
+				      {"count", required_argument, NULL, COUNT},
+				      {"seconds", required_argument, NULL, SECONDS},
+				      {"jobs", required_argument, NULL, JOBS},
+				      {"trace", no_argument, NULL, TRACE},
+				      {"help", no_argument, NULL, HELP},
+				      {0}};
 
 static uint64_t values[FLAGS] = {[SEED] = 1, [JOBS] = 1};
 
@@ -56,9 +59,9 @@ read_flags(int argc, char **argv)
 			exit(2);
 		}
 	}
-	if (flag >= 0 || optind < argc) {
-		fputs(usage, stderr);
-		exit(2);
+	if (flag >= 0 || optind < argc || values[HELP]) {
+		fputs(usage, values[HELP] ? stdout : stderr);
+		exit(values[HELP] ? EXIT_SUCCESS : 2);
 	}
 	if (values[COUNT] == 0)
 		values[COUNT] = values[SECONDS] != 0 ? INT64_MAX : 1;
@@ -102,7 +105,7 @@ await_workers(const char *program)
 	for (pid_t pid; (pid = wait(&status)) > 0;) {
 		const struct worker *worker = board->workers;
 
-		if (status == 0)
+		if (status == 0 || (WIFSIGNALED(status) && WTERMSIG(status) == SIGPIPE))
 			continue;
 		while (worker->pid != pid)
 			worker++;
@@ -153,6 +156,7 @@ main(int argc, char **argv)
 	EXPECT(board != MAP_FAILED);
 	/* Workers too, so that an interrupt ends the run after their seeds, with its report. */
 	signal(SIGINT, stop_workers);
+	signal(SIGTERM, stop_workers);
 	signal(SIGALRM, stop_workers);
 	for (uint64_t job = 0; job < values[JOBS]; job++) {
 		pid_t pid = fork();

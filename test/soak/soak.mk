@@ -16,7 +16,7 @@ $(SOAK): $(SOAK_OBJS) $(LIB_OBJS)
 soak:
 	@config/packages install build
 	@$(MAKE) $(JOBS) $(SOAK)
-	$(SOAK) --jobs $$(nproc) --seed $$(date +%s)000 $(SOAK_ARGS)
+	$(SOAK) --jobs $$(nproc) --seed $$(date +%s%6N) $(SOAK_ARGS)
 
 test-soak: $(SOAK)
 	@$(MAKE) VARIANT=asan $(BUILD)/asan/test/soak
