@@ -18,6 +18,7 @@ static struct stock stock;
 /* Until the mock breaks a rule, it checks the library's words, and both check the bytes. */
 static bool orderly;
 static uint64_t announced;
+static bool words_are_swapped; /* It misstated its byte order, so any word may announce bytes. */
 static uint8_t mapped[3][MAPPED_SIZE]; /* The first and last are guards. */
 
 /* The peer */
@@ -144,7 +145,8 @@ application_read(struct probe *probe)
 	}
 	CHECK(!orderly || pattern_matches(bytes, got, stock.self.salt, probe->received));
 	probe->received += got;
-	CHECK_LE(probe->received, announced);
+	if (!words_are_swapped)
+		CHECK_LE(probe->received, announced);
 }
 
 static void
@@ -193,6 +195,7 @@ draw_terms(void)
 {
 	struct weir_private *private = &stock.end->param.private;
 	bool claims_weir = tape_below(4) == 1;
+	uint8_t flags = private->data[STOCK_FLAGS];
 
 	if (claims_weir) {
 		private->length = WEIR_PRIVATE_MAX;
@@ -206,6 +209,7 @@ draw_terms(void)
 	}
 	for (int i = 0; i < 2; i++)
 		private_spoil(private);
+	words_are_swapped = !stock.has_imm && ((flags ^ private->data[STOCK_FLAGS]) & 1);
 	orderly = !claims_weir && !tape.spoiled;
 }
 

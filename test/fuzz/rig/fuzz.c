@@ -3,6 +3,7 @@
 #include "fuzz.h"
 
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -133,12 +134,25 @@ LLVMFuzzerInitialize(int *argc, char ***argv)
 	return 0;
 }
 
+/* libFuzzer's watchdog ticks with a signal, which must not fail a call of the mocks'. */
+static void
+restart_calls_after_alarms(void)
+{
+	struct sigaction action;
+
+	if (sigaction(SIGALRM, NULL, &action) < 0 || (action.sa_flags & SA_RESTART))
+		return;
+	action.sa_flags |= SA_RESTART;
+	sigaction(SIGALRM, &action, NULL);
+}
+
 int
 LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	unsigned int files = test_process_open_files();
 	struct weir_sim_stats sim;
 
+	restart_calls_after_alarms();
 	tape = (struct tape){.next = data, .left = size};
 	random_draws = 0;
 	rte_srand(1);
