@@ -96,8 +96,9 @@ CHAN_TEST(windows, busy_window_gives_way_to_later_ones)
 {
 	struct node *sender = node_open("pack_max=0");
 	struct node *receiver = node_open("memory=512K,window_max=1024");
-	struct link links[4] = {link_between(sender, receiver)};
+	struct link links[4];
 
+	links[0] = link_between(sender, receiver);
 	offer_until_blocked(links[0].a);
 	CHECK_GE(probe_get(links[0].b, "rx_window"), 56);
 	for (size_t i = 1; i < RTE_DIM(links); i++)

@@ -59,15 +59,16 @@ message_fill(struct rte_mbuf *message, uint32_t seed)
 bool
 message_matches(const struct rte_mbuf *message, uint32_t seed)
 {
-	uint32_t segments = 0;
+	uint32_t length = message->pkt_len;
+	uint32_t segments = message->nb_segs;
 	size_t at = 0;
 
-	for (const struct rte_mbuf *part = message; part != NULL; part = part->next, segments++) {
+	for (const struct rte_mbuf *part = message; part != NULL; part = part->next, segments--) {
 		if (!pattern_matches(rte_pktmbuf_mtod(part, void *), part->data_len, seed, at))
 			return false;
 		at += part->data_len;
 	}
-	return at == message->pkt_len && segments == message->nb_segs;
+	return at == length && segments == 0;
 }
 
 bool
