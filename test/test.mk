@@ -218,4 +218,4 @@ reference: $(OUT)/test/reference $(OUT)/test/sample
 bench:
 	@config/packages install build bench
 	@$(MAKE) $(JOBS) all $(addprefix $(OUT)/test/,probe wake both count crowd)
-	@$(PYTHON) -B test/bench/run.py --build $(OUT) $(BENCH_ARGS)
+	@$(PYTHON) -B test/bench/run.py --build $(OUT) $(if $(UCX),--ucx '$(UCX)') $(BENCH_ARGS)
