@@ -97,9 +97,6 @@ $(OUT)/obj/apps/proxyd/%.o: PART_CFLAGS = $(APP_CFLAGS) -Ilib -Idrivers
 $(OUT)/bin/weir-proxyd: $(call objects,apps/proxyd/*.c apps/common/*.c) $(LIB_OBJS)
 	$(call link)
 
-# It sets a macro that DPDK's headers must see.
-$(OUT)/obj/apps/testpmd/editor.o: USE_PRECOMPILED =
-
 $(OUT)/bin/weir-blk: private OTHER_LIBS += -luring
 
 # It shows nbdkit one symbol, and stays loaded because some of EAL's threads never end.

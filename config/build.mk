@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Build settings. VARIANT=asan or VARIANT=tsan builds into a folder of its own.
 
-VERSION := 0.1.0
-ABI := 1
+VERSION := 1.0.0
+ABI := $(firstword $(subst ., ,$(VERSION)))
 
 VARIANT ?=
 BUILD ?= build
@@ -30,7 +30,9 @@ SANITIZE_coverage := --coverage -fprofile-update=atomic '-fprofile-exclude-files
 SANITIZE := $(SANITIZE_$(VARIANT))
 
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wundef
-BASE_CFLAGS := -std=gnu11 -D_GNU_SOURCE $(WARNINGS) $(DPDK_CFLAGS) -Ilib/include
+BASE_CFLAGS := -std=gnu11 -D_GNU_SOURCE $(WARNINGS) $(DPDK_CFLAGS) -Ilib/include -Ilib/compat
+# What is installed does not name the tree that it was built in.
+BASE_CFLAGS += $(if $(filter coverage,$(VARIANT)),,"-fdebug-prefix-map=$$PWD=.")
 
 # Apps see the installed headers alone. Tests see everything.
 LIB_CFLAGS := -Ilib -Idrivers -fPIC -fno-semantic-interposition -DWEIR_VERSION='"$(VERSION)"'

@@ -9,13 +9,14 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-ANYWHERE = {"lib/include", "lib/base", "lib/conf"}
+ANYWHERE = {"lib/include", "lib/compat", "lib/base", "lib/conf"}
 DEVICES = {"lib/dev", "lib/mem"}
 POLLERS = ANYWHERE | DEVICES | {"lib/poller", "lib/credit", "lib/telemetry"}
 
 # What each part of the tree may include besides its own headers.
 MAY_INCLUDE: dict[str, set[str]] = {
     "lib/include": set(),
+    "lib/compat": set(),
     "lib/credit": set(),
     "lib/base": ANYWHERE,
     "lib/conf": ANYWHERE,
@@ -27,12 +28,12 @@ MAY_INCLUDE: dict[str, set[str]] = {
     "lib/chan": POLLERS | {"lib/conn"},
     "lib/stream": POLLERS | {"lib/conn"},
     "drivers": ANYWHERE | DEVICES | {"drivers/common"},
-    "apps": {"lib/include", "apps/common"},
+    "apps": {"lib/include", "lib/compat", "apps/common"},
     "apps/nbdkit": {"lib/include", "apps/common", "apps/blk"},
     "apps/proxyd": ANYWHERE | DEVICES | {"lib/telemetry", "apps/common", "drivers/common",
                                          "drivers/proxy"},
 }
-SEARCH_PATH = ("lib/include", "lib", "apps", "drivers", "test", ".")
+SEARCH_PATH = ("lib/include", "lib/compat", "lib", "apps", "drivers", "test", ".")
 
 LIBC_HEADERS = {f"{name}.h" for name in
                 "assert errno inttypes limits stdalign stdbool stddef stdint stdlib string".split()}
@@ -76,6 +77,8 @@ def include_fault(tree: Path, source: Path, name: str) -> str | None:
             return f"{part} may not include {name}, which is in {other}"
     elif part == "lib/credit" and name not in LIBC_HEADERS:
         return f"{part} is arithmetic alone, and may not include {name}"
+    elif name == "rte_version.h" and part != "lib/compat":
+        return "what depends on DPDK's version belongs in dpdk_compat.h"
     elif name.startswith(VERBS_HEADERS) and not part.startswith("drivers/"):
         return f"only a driver may include {name}"
     return None

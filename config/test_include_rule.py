@@ -49,6 +49,7 @@ def test_allowed(tmp_path, folder, text):
     ("lib/chan", "#include <rdma/rdma_cma.h>", "only a driver"),
     ("lib/chan", 'char *uri = "x://y", *name = "shm";', "driver 'shm'"),
     ("lib/poller", "/*\n */\nint n = SIM_DEPTH;", "new.c:3: the library may not name"),
+    ("apps/perf", "#include <rte_version.h>", "dpdk_compat.h"),
     ("lib/extra", "", "no entry"),
     ("drivers/shm", '#include "poller/poller.h"', "in lib/poller"),
     ("drivers/shm", '#include "sim/model.h"', "in drivers/sim"),

@@ -14,6 +14,7 @@
 #include "common/output.h"
 #include "common/runtime.h"
 #include "common/signals.h"
+#include "dpdk_compat.h"
 #include "proxyd/proxyd.h"
 
 /* It has no pools: the memory that it registers is its clients'. */
@@ -69,13 +70,13 @@ raise_limit(int resource)
 	setrlimit(resource, &limit);
 }
 
-static void *
+static dpdk_thread_result
 control_main(void *argument __rte_unused)
 {
 	weir_use_idle_lcores();
 	server_run();
 	workers_quit();
-	return NULL;
+	return 0;
 }
 
 static int
@@ -91,7 +92,7 @@ serve(void)
 		return app_report_failure(-result);
 	memory_guard_install();
 	workers_launch();
-	result = rte_ctrl_thread_create(&control, "weir-control", NULL, control_main, NULL);
+	result = dpdk_control_thread_create(&control, "weir-control", control_main, NULL);
 	if (result == 0)
 		tell_manager_ready();
 	else

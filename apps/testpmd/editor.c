@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* rdline_new() is stable from DPDK 23.11 on. */
-#define ALLOW_EXPERIMENTAL_API
-
 #include "testpmd/editor.h"
 
 #include <signal.h>
@@ -16,6 +13,7 @@
 
 #include "common/output.h"
 #include "common/signals.h"
+#include "dpdk_compat.h"
 #include "testpmd/control.h"
 #include "testpmd/engine.h"
 #include "testpmd/grammar.h"
@@ -211,12 +209,13 @@ editor_run(void)
 		return false;
 	}
 	editor.screen = isatty(STDOUT_FILENO) ? stdout : stderr;
-	editor.rdline = app_need(rdline_new(write_char, run_line, complete, NULL));
+	DPDK_STABLE_CALL(editor.rdline = rdline_new(write_char, run_line, complete, NULL));
+	app_need(editor.rdline);
 	app_signals_before_death(restore_terminal);
 	edit();
 	restore_terminal();
 	app_signals_before_death(NULL);
 	erase_line();
-	rdline_free(editor.rdline);
+	DPDK_STABLE_CALL(rdline_free(editor.rdline));
 	return true;
 }

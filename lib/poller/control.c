@@ -13,6 +13,7 @@
 #include <rte_lcore.h>
 
 #include "base/error.h"
+#include "dpdk_compat.h"
 
 #define DRIVERS_MAX 16
 #define EVENTS_PER_TURN 256 /* So that a flood of events cannot hold the lock for good. */
@@ -58,7 +59,7 @@ events_dispatch(bool of_inline_drivers)
 	return more;
 }
 
-static void *
+static dpdk_thread_result
 thread_main(void *arg)
 {
 	struct control_thread *thread = arg;
@@ -81,7 +82,7 @@ thread_main(void *arg)
 		epoll_wait(thread->epoll_fd, &ready, 1, more ? 0 : -1);
 	}
 	pthread_mutex_unlock(&control.lock);
-	return NULL;
+	return 0;
 }
 
 static int
@@ -117,8 +118,8 @@ thread_start(void)
 	else
 		error = thread_watch_fd(thread, thread->wake_fd);
 	if (error == 0)
-		error = -rte_ctrl_thread_create(&thread->id, "weir-control", NULL, thread_main,
-						thread);
+		error = -dpdk_control_thread_create(&thread->id, "weir-control", thread_main,
+						    thread);
 	if (error != 0)
 		thread_free(thread);
 	else

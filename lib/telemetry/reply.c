@@ -6,13 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include <rte_version.h>
-
-#if RTE_VERSION < RTE_VERSION_NUM(23, 3, 0, 0)
-#define RTE_TEL_UINT_VAL RTE_TEL_U64_VAL
-#define rte_tel_data_add_dict_uint rte_tel_data_add_dict_u64
-#define rte_tel_data_add_array_uint rte_tel_data_add_array_u64
-#endif
+#include "dpdk_compat.h"
 
 /* Ends a text that is too long for DPDK. */
 #define ELLIPSIS "%E2%80%A6"
