@@ -2,7 +2,6 @@
 
 /* The receive half of a QP, and the poll. A receive lands in a chunk, and is copied out. */
 
-#include "common/copy.h"
 #include "proxy.h"
 
 /* Finds staging for the receive at "index". False if it must wait. */
@@ -113,7 +112,7 @@ receive_complete(struct proxy_cq *cq, struct proxy_qp *qp, struct proxy_completi
 		if (unlikely(chunk == NULL ||
 			     completion.count > RTE_MIN(wr->sge.length, chunk->size)))
 			return false;
-		ring_copy(wr->sge.addr, chunk->addr, completion.count);
+		weir_copy(wr->sge.addr, chunk->addr, completion.count);
 	}
 	if (likely(chunk != NULL))
 		proxy_pool_give(&cq->receive_pool, chunk);

@@ -6,7 +6,6 @@
  * that is issued.
  */
 
-#include "common/copy.h"
 #include "proxy.h"
 
 /* What one QP may copy in a turn before the next gets its own. */
@@ -118,7 +117,7 @@ segment_issue(struct proxy_qp *qp, const struct segment *segment, uint32_t lengt
 	if (unlikely(bytes == NULL))
 		return false;
 	if (!is_read)
-		soft_gather(bytes, segment->sges, segment->offset, length, ring_copy);
+		soft_gather(bytes, segment->sges, segment->offset, length, weir_copy);
 	memcpy(record->payload, &command, sizeof(command));
 	ring_writer_commit(ring, record, header);
 	qp->tx.tail_signalled = header.flags & WEIR_WR_SIGNAL;

@@ -6,7 +6,6 @@
  * WRITE that refers to lent memory (loan.h), complete with their response.
  */
 
-#include "common/copy.h"
 #include "shm.h"
 
 /* What one QP may copy in a turn before the next QP of the link gets its own. */
@@ -100,7 +99,7 @@ record_write(struct shm_qp *qp, struct shm_link *link, const struct weir_send_wr
 		return false;
 	to = record->payload + prefix;
 	for (uint16_t i = 0; i < wr->nb_sges; to += wr->sges[i++].length)
-		ring_copy(to, wr->sges[i].addr, wr->sges[i].length);
+		weir_copy(to, wr->sges[i].addr, wr->sges[i].length);
 	memcpy(record->payload, &(struct soft_range){wr->remote_addr, wr->rkey, length}, prefix);
 	ring_writer_commit(&link->requester.requests, record,
 			   request_header(qp, opcode, wr->flags, wr->imm, prefix + length));
@@ -307,7 +306,7 @@ send_issue_record(struct shm_qp *qp, struct shm_link *link)
 		qp->requester.lending = true;
 	} else {
 		soft_gather(record->payload + prefix, deferred->sges, sq->issue_offset, run,
-			    ring_copy);
+			    weir_copy);
 	}
 	soft_sq_advance(sq, run);
 	header.flags |= run < left ? SHM_RECORD_MORE : send_finish_issue(qp, link, send);

@@ -4,7 +4,6 @@
 
 #include <rte_prefetch.h>
 
-#include "common/copy.h"
 #include "shm.h"
 
 /* Idle turns between two looks for garbage. */
@@ -84,7 +83,7 @@ execute_send(struct shm_qp *qp, struct ring_header header, const uint8_t *payloa
 	if (unlikely(status != WEIR_STATUS_OK))
 		return qp_refuse(qp, status);
 	if (likely(header.length > 0))
-		ring_copy(to, payload, header.length);
+		weir_copy(to, payload, header.length);
 	return qp_placed(qp, WEIR_OP_SEND, header, header.length, wc);
 }
 
@@ -132,7 +131,7 @@ write_piece(struct shm_qp *qp, struct shm_link *link, struct ring_header header,
 	if (piece.lease != NULL)
 		weir_copy(to.addr, piece.from, piece.length);
 	else if (piece.length > 0 && piece.from != NULL)
-		ring_copy(to.addr, piece.from, piece.length);
+		weir_copy(to.addr, piece.from, piece.length);
 	soft_release(&to);
 	link->recv_cq->cq.moved_bytes |= piece.length > 0;
 	if (piece.lease != NULL && !shm_lease_holds(&link->loans, *piece.lease))
