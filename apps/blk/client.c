@@ -86,7 +86,7 @@ fail(struct blk_client *client, int error, const char *reason)
 {
 	set_error(client, error, reason);
 	client->state = BLK_CLIENT_ENDING;
-	weir_abort(client->chan);
+	weir_chan_abort(client->chan);
 }
 
 static void
@@ -147,8 +147,8 @@ greet(struct blk_client *client)
 static void
 on_connected(struct blk_client *client)
 {
-	int result = weir_export(client->chan, client->region, 0, client->length,
-				 WEIR_RIGHT_READ | WEIR_RIGHT_WRITE, &client->hello.buffers);
+	int result = weir_chan_export(client->chan, client->region, 0, client->length,
+				      WEIR_RIGHT_READ | WEIR_RIGHT_WRITE, &client->hello.buffers);
 
 	/* A channel that has ended already tells why when it closes. */
 	if (result < 0 && result != -ENOTCONN)
@@ -250,7 +250,7 @@ on_closed(struct blk_client *client, int status)
 		set_error(client, status, weir_chan_reason(client->chan));
 	else if (!client->closed_here)
 		set_error(client, -ESHUTDOWN, "the target has stopped");
-	weir_release(client->chan);
+	weir_chan_release(client->chan);
 	client->chan = NULL;
 	client->state = BLK_CLIENT_ENDING;
 	for (uint16_t id = 0; id < BLK_CLIENT_DEPTH; id++)
@@ -339,7 +339,7 @@ blk_client_connect(struct blk_client *client, const char *uri, const char *optio
 	client->welcomed = false;
 	client->closed_here = false;
 	client->welcome_deadline = 0;
-	client->chan = weir_connect(client->poller, uri, options, client);
+	client->chan = weir_chan_connect(client->poller, uri, options, client);
 	if (client->chan == NULL)
 		set_error(client, -rte_errno, weir_last_error());
 	else
@@ -354,7 +354,7 @@ blk_client_close(struct blk_client *client)
 		return;
 	client->closed_here = true;
 	client->state = BLK_CLIENT_ENDING;
-	weir_close(client->chan);
+	weir_chan_close(client->chan);
 }
 
 void
@@ -416,6 +416,6 @@ void
 blk_client_destroy(struct blk_client *client)
 {
 	if (client != NULL && client->chan != NULL)
-		weir_release(client->chan);
+		weir_chan_release(client->chan);
 	free(client);
 }

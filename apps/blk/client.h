@@ -75,8 +75,8 @@ void blk_client_destroy(struct blk_client *client);
  * has finished or dropped every request from this client's earlier channels.
  *
  * @param options
- *   For weir_connect(), or NULL.
- * @return 0, -EISCONN if not DOWN, or weir_connect()'s error, as in blk_client_error().
+ *   For weir_chan_connect(), or NULL.
+ * @return 0, -EISCONN if not DOWN, or weir_chan_connect()'s error, as in blk_client_error().
  */
 int blk_client_connect(struct blk_client *client, const char *uri, const char *options);
 

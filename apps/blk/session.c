@@ -56,7 +56,7 @@ drop(struct session *session, const char *why)
 	if (!session->closed && !session->failed) {
 		app_log("dropping %s: %s", session->peer, why);
 		session->failed = true;
-		weir_abort(session->chan);
+		weir_chan_abort(session->chan);
 	}
 	session_halt(session);
 }
@@ -160,7 +160,7 @@ send_welcome(struct session *session)
 	if (session->refusal != 0) {
 		session->failed = true;
 		session_halt(session);
-		weir_close(session->chan);
+		weir_chan_close(session->chan);
 	}
 }
 
@@ -299,8 +299,8 @@ post_transfer(struct session *session, struct io *io)
 		.cookie = request_of(io) - session->requests,
 	};
 
-	return io->op == BLK_OP_READ ? weir_write(session->chan, &transfer)
-				     : weir_read(session->chan, &transfer);
+	return io->op == BLK_OP_READ ? weir_transfer_write(session->chan, &transfer)
+				     : weir_transfer_read(session->chan, &transfer);
 }
 
 static void
@@ -420,7 +420,7 @@ void
 session_destroy(struct session *session)
 {
 	LIST_REMOVE(session, link);
-	weir_release(session->chan);
+	weir_chan_release(session->chan);
 	disk_unpin(session->service->disk, &session->user);
 	buffers_fini(&session->buffers);
 	free(session);

@@ -39,7 +39,7 @@ static void
 on_connected(struct target *target, struct weir_chan *chan)
 {
 	if (target->listener == NULL || session_create(&target->service, chan) == NULL)
-		weir_release(chan);
+		weir_chan_release(chan);
 	else if (target->settings->once)
 		stop_listening(target);
 }
@@ -52,7 +52,7 @@ on_event(struct target *target, const struct weir_event *event)
 	} else if (event->type == WEIR_EVENT_CONNECTED) {
 		on_connected(target, event->chan);
 	} else if (event->type == WEIR_EVENT_CLOSED) {
-		weir_release(event->chan);
+		weir_chan_release(event->chan);
 	} else if (event->type == WEIR_EVENT_LISTENER_FAILED) {
 		app_log("the device behind %s was removed", target->settings->uri);
 		target->failed = true;
@@ -147,9 +147,9 @@ shut_down(struct target *target)
 	file_close(&target->settings->file);
 	LIST_FOREACH(session, &target->service.sessions, link) {
 		if (durable)
-			weir_close(session->chan);
+			weir_chan_close(session->chan);
 		else
-			weir_abort(session->chan);
+			weir_chan_abort(session->chan);
 	}
 	while (!LIST_EMPTY(&target->service.sessions))
 		turn(target);
@@ -173,8 +173,8 @@ announce(const struct target_settings *settings)
 static int
 listen_and_serve(struct target *target)
 {
-	target->listener =
-		weir_listen(target->service.poller, target->settings->uri, "accept=auto", NULL);
+	target->listener = weir_chan_listen(target->service.poller, target->settings->uri,
+					    "accept=auto", NULL);
 	if (target->listener == NULL)
 		return app_report_failure(rte_errno);
 	announce(target->settings);

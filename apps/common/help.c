@@ -53,7 +53,7 @@ print_options(void)
 		scope = info.scope;
 		printf("  %-21s %s\n", info.name, info.help);
 		printf("  %-21s Takes %s; default %s.\n", "", info.allowed,
-		       *info.fallback != '\0' ? info.fallback : "none");
+		       *info.default_value != '\0' ? info.default_value : "none");
 	}
 }
 

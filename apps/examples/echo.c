@@ -45,7 +45,7 @@ print_reply(struct weir_chan *chan)
 		fwrite(rte_pktmbuf_mtod(part, char *), 1, part->data_len, stdout);
 	putchar('\n');
 	rte_pktmbuf_free(reply);
-	weir_close(chan);
+	weir_chan_close(chan);
 }
 
 static void
@@ -68,7 +68,7 @@ run(struct weir_poller *poller, bool serving)
 	if (event.status != 0)
 		errx(1, "%s", weir_chan_reason(event.chan));
 	rte_pktmbuf_free(outgoing);
-	weir_release(event.chan);
+	weir_chan_release(event.chan);
 }
 
 int
@@ -81,8 +81,8 @@ main(int argc, char **argv)
 		errx(2, "give an address to serve at, or an address and a text to send");
 	if (weir_eal_init(0, NULL, NULL, 0) < 0 || (poller = weir_poller_create(NULL)) == NULL)
 		errx(1, "%s", weir_last_error());
-	if (serving ? weir_listen(poller, argv[1], NULL, NULL) == NULL
-		    : weir_connect(poller, argv[1], NULL, NULL) == NULL)
+	if (serving ? weir_chan_listen(poller, argv[1], NULL, NULL) == NULL
+		    : weir_chan_connect(poller, argv[1], NULL, NULL) == NULL)
 		errx(1, "%s", weir_last_error());
 	if (!serving)
 		outgoing = make_message(poller, argv[2]);

@@ -147,7 +147,7 @@ on_event(const struct weir_event *event)
 	const struct replica *replica = event->context;
 
 	if (event->type == WEIR_EVENT_CONNECTED && replica == NULL && source != NULL) {
-		weir_release(event->chan);
+		weir_chan_release(event->chan);
 	} else if (event->type == WEIR_EVENT_CONNECTED && replica == NULL) {
 		source = event->chan;
 		weir_listener_close(listener);
@@ -174,7 +174,7 @@ run(bool storing)
 		    (block = storing ? block_receive() : block_load()) != NULL)
 			pass_on(block, storing);
 		if (storing && ended && nb_closed == nb_replicas)
-			weir_close(source);
+			weir_chan_close(source);
 	}
 }
 
@@ -187,12 +187,14 @@ main(int argc, char **argv)
 		errx(2, "give 'store NEW_FILE ADDRESS [REPLICA [REPLICA]]' or 'send FILE ADDRESS'");
 	if (weir_eal_init(0, NULL, options, 0) < 0 ||
 	    (poller = weir_poller_create(options)) == NULL ||
-	    (storing && (listener = weir_listen(poller, argv[3], "rx_header=8", NULL)) == NULL))
+	    (storing &&
+	     (listener = weir_chan_listen(poller, argv[3], "rx_header=8", NULL)) == NULL))
 		errx(1, "%s", weir_last_error());
 	for (int arg = storing ? 4 : 3; arg < argc; arg++) {
 		struct replica *replica = &replicas[nb_replicas++];
 
-		replica->chan = weir_connect(poller, argv[arg], "connect_timeout=60s", replica);
+		replica->chan =
+			weir_chan_connect(poller, argv[arg], "connect_timeout=60s", replica);
 		if (replica->chan == NULL)
 			errx(1, "%s", weir_last_error());
 	}

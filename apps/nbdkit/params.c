@@ -130,7 +130,7 @@ merge_options(void)
 		return checked(-1);
 	free(params.options);
 	params.options = options;
-	return checked(weir_options_check(options));
+	return 0;
 }
 
 int

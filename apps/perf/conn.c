@@ -5,7 +5,7 @@
 struct weir_listener *
 perf_listen(struct weir_poller *poller, const char *uri, bool stream)
 {
-	return (stream ? weir_stream_listen : weir_listen)(poller, uri, "accept=auto", NULL);
+	return (stream ? weir_stream_listen : weir_chan_listen)(poller, uri, "accept=auto", NULL);
 }
 
 bool
@@ -15,7 +15,7 @@ perf_conn_connect(struct perf_conn *conn, struct weir_poller *poller, const char
 	if (stream)
 		conn->stream = weir_stream_connect(poller, uri, NULL, context);
 	else
-		conn->chan = weir_connect(poller, uri, NULL, context);
+		conn->chan = weir_chan_connect(poller, uri, NULL, context);
 	return conn->stream != NULL || conn->chan != NULL;
 }
 
@@ -42,7 +42,7 @@ perf_conn_close(const struct perf_conn *conn)
 	if (conn->stream != NULL)
 		weir_stream_close(conn->stream);
 	else
-		weir_close(conn->chan);
+		weir_chan_close(conn->chan);
 }
 
 void
@@ -51,7 +51,7 @@ perf_conn_abort(const struct perf_conn *conn)
 	if (conn->stream != NULL)
 		weir_stream_abort(conn->stream);
 	else
-		weir_abort(conn->chan);
+		weir_chan_abort(conn->chan);
 }
 
 void
@@ -60,7 +60,7 @@ perf_conn_release(const struct perf_conn *conn)
 	if (conn->stream != NULL)
 		weir_stream_release(conn->stream);
 	else if (conn->chan != NULL)
-		weir_release(conn->chan);
+		weir_chan_release(conn->chan);
 }
 
 const char *

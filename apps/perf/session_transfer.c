@@ -33,8 +33,8 @@ session_export(struct session *session)
 		return false;
 	}
 	if (!slots_alloc(slots, session->poller, request->private) ||
-	    weir_export(session->conn.chan, slots->region, 0, slots_length(slots),
-			reads ? WEIR_RIGHT_READ : WEIR_RIGHT_WRITE, &session->token) < 0) {
+	    weir_chan_export(session->conn.chan, slots->region, 0, slots_length(slots),
+			     reads ? WEIR_RIGHT_READ : WEIR_RIGHT_WRITE, &session->token) < 0) {
 		app_log("cannot export memory: %s", weir_last_error());
 		return false;
 	}

@@ -80,8 +80,8 @@ post(struct client *client, struct client_chan *chan, bool notify)
 
 	while (!client->failed) {
 		int result = client->test.op == PERF_OP_WRITE
-				     ? weir_write(chan->conn.chan, &transfer)
-				     : weir_read(chan->conn.chan, &transfer);
+				     ? weir_transfer_write(chan->conn.chan, &transfer)
+				     : weir_transfer_read(chan->conn.chan, &transfer);
 
 		if (likely(result == 0)) {
 			chan->sent++;

@@ -136,7 +136,8 @@ do_connect(struct worker *worker, void *argument)
 {
 	struct request *request = argument;
 	const struct target *target = &request->target;
-	struct weir_chan *chan = weir_connect(worker->poller, target->uri, target->options, NULL);
+	struct weir_chan *chan =
+		weir_chan_connect(worker->poller, target->uri, target->options, NULL);
 	struct stream *stream;
 
 	if (chan == NULL) {
@@ -145,7 +146,7 @@ do_connect(struct worker *worker, void *argument)
 	}
 	stream = stream_create(worker, STREAM_CONNECTING);
 	if (stream == NULL) {
-		weir_release(chan);
+		weir_chan_release(chan);
 		request->result = control_fail(ENOMEM, "out of memory");
 		return;
 	}

@@ -63,7 +63,7 @@ txonly_generate(struct stream *stream, uint16_t limit)
 	if (limit > 0) {
 		make_up(stream, limit);
 	} else if (settings->closes_after_count) {
-		weir_close(stream->chan);
+		weir_chan_close(stream->chan);
 		stream->tx.closed = true;
 	}
 	return limit > 0;

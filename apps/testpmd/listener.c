@@ -30,7 +30,8 @@ listener_open(const struct target *target)
 
 	snprintf(options, sizeof(options), "%s%saccept=manual", target->options,
 		 target->options[0] != '\0' ? "," : "");
-	listener->handle = weir_listen(engine.workers[0].poller, target->uri, options, listener);
+	listener->handle =
+		weir_chan_listen(engine.workers[0].poller, target->uri, options, listener);
 	if (listener->handle == NULL) {
 		free(listener);
 		return -rte_errno;
@@ -92,13 +93,13 @@ answer(struct task *task)
 	bool accepts = stream->refusal[0] == '\0';
 
 	if (accepts &&
-	    weir_accept(stream->chan, stream->rx.task.worker->poller, NULL, stream) < 0) {
+	    weir_chan_accept(stream->chan, stream->rx.task.worker->poller, NULL, stream) < 0) {
 		app_log("channel %" PRIu64 ": %s", stream->number, weir_last_error());
 		strlcpy(stream->refusal, "the listener cannot take it", sizeof(stream->refusal));
 		accepts = false;
 	}
 	if (!accepts)
-		weir_reject(stream->chan, stream->refusal);
+		weir_chan_reject(stream->chan, stream->refusal);
 	publish(stream->verdict, accepts ? STREAM_ACCEPTED : STREAM_REFUSED);
 	task_wake(&stream->rx.task);
 	return TASK_DONE;
@@ -129,7 +130,7 @@ listener_on_request(struct weir_chan *chan)
 		refusal == NULL ? stream_create(engine_least_loaded(), STREAM_REQUESTED) : NULL;
 
 	if (stream == NULL) {
-		weir_reject(chan, refusal != NULL ? refusal : "out of memory");
+		weir_chan_reject(chan, refusal != NULL ? refusal : "out of memory");
 		return;
 	}
 	stream_attach(stream, chan);

@@ -113,7 +113,7 @@ port_close(struct port *port)
 	if (port->started && rte_eth_dev_stop(port->id) < 0)
 		app_log("cannot stop port %s", port->name);
 	rte_eth_dev_close(port->id);
-	weir_mem_unregister(port->poller, port->pool);
+	weir_pool_unregister(port->poller, port->pool);
 	rte_mempool_free(port->pool);
 }
 

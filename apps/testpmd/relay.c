@@ -41,7 +41,7 @@ connect_onward(struct stream *stream)
 	weir_poller_get_u64(poller, "connect_timeout", &timeout);
 	snprintf(options, sizeof(options), "connect_timeout=%" PRIu64 "ns,%s",
 		 RTE_MAX(timeout / 2, APP_MS), stream->onward.options);
-	return weir_connect(poller, stream->onward.uri, options, stream);
+	return weir_chan_connect(poller, stream->onward.uri, options, stream);
 }
 
 void

@@ -173,7 +173,7 @@ stream_establish(struct stream *stream)
 	else if (rx->state == STREAM_REQUESTED && verdict == STREAM_REFUSED)
 		stream_abandon(stream);
 	if (rx->state == STREAM_CONNECTING && (rx->cancelled || observe(stream->failed)))
-		weir_abort(stream->chan);
+		weir_chan_abort(stream->chan);
 }
 
 /* A run that was to send an exact number has failed if the peer left before that. */
@@ -193,7 +193,7 @@ stream_retire(struct stream *stream)
 {
 	stream_check_count(stream);
 	if (stream->chan != NULL)
-		weir_release(stream->chan);
+		weir_chan_release(stream->chan);
 	LIST_REMOVE(stream, rx.link);
 	if (stream->partner != NULL) {
 		task_wake(&stream->partner->rx.task);

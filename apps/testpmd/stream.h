@@ -13,9 +13,9 @@
 #include "testpmd/worker.h"
 
 #define TARGET_TEXT_SIZE 512
-#define REFUSAL_SIZE 49 /* What weir_reject() takes. */
+#define REFUSAL_SIZE 49 /* What weir_chan_reject() takes. */
 
-/* What weir_connect() or weir_listen() is given. */
+/* What weir_chan_connect() or weir_chan_listen() is given. */
 struct target {
 	char uri[TARGET_TEXT_SIZE];
 	char options[TARGET_TEXT_SIZE];
@@ -24,7 +24,7 @@ struct target {
 /* In the order that a stream passes through them. It may skip some. */
 enum stream_state {
 	STREAM_REQUESTED, /* The handle is still the listener's. */
-	STREAM_UNDIALLED, /* A relay's onward channel, before weir_connect(). */
+	STREAM_UNDIALLED, /* A relay's onward channel, before weir_chan_connect(). */
 	STREAM_CONNECTING,
 	STREAM_OPEN,
 	STREAM_CLOSED, /* What it received may remain to be read. */

@@ -97,7 +97,7 @@ stream_run_rx(struct task *task)
 	if (unlikely(observe(stream->failed))) {
 		rx->hurried = true;
 		if (rx->state == STREAM_OPEN)
-			weir_abort(stream->chan);
+			weir_chan_abort(stream->chan);
 	}
 	/* No event tells of these two. */
 	if (receive(stream) && (rx->state == STREAM_CLOSED || queue_length(&rx->incoming) > 0)) {

@@ -125,7 +125,7 @@ stream_run_tx(struct task *task)
 	if (tx->closed || !tx->writable)
 		return TASK_WAIT;
 	if (unlikely(closing)) {
-		weir_close(stream->chan);
+		weir_chan_close(stream->chan);
 		tx->closed = true;
 		return TASK_WAIT;
 	}

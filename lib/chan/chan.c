@@ -220,38 +220,39 @@ static const struct conn_ops chan_ops = {
 };
 
 struct weir_listener *
-weir_listen(struct weir_poller *poller, const char *uri, const char *options, void *context)
+weir_chan_listen(struct weir_poller *poller, const char *uri, const char *options, void *context)
 {
 	return conn_listen(&chan_ops, poller, uri, options, context);
 }
 
 struct weir_chan *
-weir_connect(struct weir_poller *poller, const char *uri, const char *options, void *context)
+weir_chan_connect(struct weir_poller *poller, const char *uri, const char *options, void *context)
 {
 	return conn_handle(conn_connect(&chan_ops, poller, uri, options, context));
 }
 
 int
-weir_accept(struct weir_chan *chan, struct weir_poller *poller, const char *options, void *context)
+weir_chan_accept(struct weir_chan *chan, struct weir_poller *poller, const char *options,
+		 void *context)
 {
 	return conn_accept(&chan->conn, poller, options, context);
 }
 
 int
-weir_reject(struct weir_chan *chan, const char *reason)
+weir_chan_reject(struct weir_chan *chan, const char *reason)
 {
 	return conn_reject(&chan->conn, reason);
 }
 
 void
-weir_abort(struct weir_chan *chan)
+weir_chan_abort(struct weir_chan *chan)
 {
 	conn_abort(&chan->conn);
 }
 
 /* The exports end now, since no event is going to tell the application when they have. */
 void
-weir_release(struct weir_chan *chan)
+weir_chan_release(struct weir_chan *chan)
 {
 	if (chan == NULL || weir_check_unforked() < 0)
 		return;

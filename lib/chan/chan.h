@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#ifndef WEIR_CHAN_H
-#define WEIR_CHAN_H
+#ifndef WEIR_CHAN_PRIVATE_H
+#define WEIR_CHAN_PRIVATE_H
 
 /*
  * A channel has three parts. The RX stage (rx.h) and the life cycle (conn.h) run
@@ -105,4 +105,4 @@ bool chan_hear_hello(struct weir_chan *chan, const uint8_t *bytes, uint32_t leng
 void chan_describe(const struct weir_conn *conn, struct weir_chan_view *view);
 void chan_measure(const struct weir_conn *conn, struct weir_traffic *traffic);
 
-#endif /* WEIR_CHAN_H */
+#endif /* WEIR_CHAN_PRIVATE_H */

@@ -34,8 +34,8 @@ export_add(struct weir_chan *chan, struct weir_region *region, uint64_t offset,
 }
 
 int
-weir_export(struct weir_chan *chan, struct weir_region *region, uint64_t offset, uint64_t length,
-	    unsigned int rights, struct weir_token *token)
+weir_chan_export(struct weir_chan *chan, struct weir_region *region, uint64_t offset,
+		 uint64_t length, unsigned int rights, struct weir_token *token)
 {
 	struct token fields = {.length = length, .rights = rights};
 	int result;
@@ -72,7 +72,7 @@ export_remove(struct weir_chan *chan, const struct token *fields)
 }
 
 int
-weir_revoke(struct weir_chan *chan, const struct weir_token *token)
+weir_chan_revoke(struct weir_chan *chan, const struct weir_token *token)
 {
 	struct token fields;
 	int result;

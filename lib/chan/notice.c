@@ -29,8 +29,9 @@ notice_decode(const struct rte_mbuf *frame)
 {
 	const uint8_t *bytes = rte_pktmbuf_mtod(frame, const uint8_t *);
 
-	return (struct weir_notice){wire_get64(bytes + NOTICE_TAG),
-				    wire_get32(bytes + NOTICE_LENGTH), bytes[NOTICE_RIGHT]};
+	return (struct weir_notice){.tag = wire_get64(bytes + NOTICE_TAG),
+				    .length = wire_get32(bytes + NOTICE_LENGTH),
+				    .right = bytes[NOTICE_RIGHT]};
 }
 
 bool

@@ -241,13 +241,13 @@ transfer_accept(struct weir_chan *chan, const struct weir_transfer *request,
 }
 
 int
-weir_write(struct weir_chan *chan, const struct weir_transfer *transfer)
+weir_transfer_write(struct weir_chan *chan, const struct weir_transfer *transfer)
 {
 	return transfer_accept(chan, transfer, WEIR_OP_WRITE);
 }
 
 int
-weir_read(struct weir_chan *chan, const struct weir_transfer *transfer)
+weir_transfer_read(struct weir_chan *chan, const struct weir_transfer *transfer)
 {
 	return transfer_accept(chan, transfer, WEIR_OP_READ);
 }

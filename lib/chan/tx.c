@@ -231,7 +231,7 @@ tx_begin_close(struct chan_tx *tx)
 }
 
 void
-weir_close(struct weir_chan *chan)
+weir_chan_close(struct weir_chan *chan)
 {
 	if (weir_check_unforked() == 0)
 		tx_begin_close(&chan->tx);

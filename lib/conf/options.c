@@ -7,8 +7,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include <weir.h>
-
 #include "base/clock.h"
 #include "base/error.h"
 #include "conf/footprint.h"
@@ -198,12 +196,4 @@ weir_conf_init(struct weir_conf *conf, const char *text)
 	memset(conf, 0, sizeof(*conf));
 	weir_options_default(&weir_conf_table, conf);
 	return weir_conf_apply(conf, WEIR_SCOPES_LIBRARY, text);
-}
-
-int
-weir_options_check(const char *text)
-{
-	struct weir_conf conf;
-
-	return weir_conf_init(&conf, text);
 }

@@ -118,7 +118,7 @@ conn_on_rejected(struct weir_conn *conn, const struct weir_private *private)
 		conn_fail(conn, EPERM, "%s rejected the request%s%s", conn->uri, colon, text);
 }
 
-/* Keeps to the statuses that weir.h lists. */
+/* Keeps to the statuses that WEIR_EVENT_CLOSED lists. */
 static int
 unreachable_error(int error)
 {

@@ -236,7 +236,7 @@ weir_option_describe(unsigned int index, struct weir_key_info *info)
 		.name = option->name,
 		.scope = driver != NULL ? driver->name : weir_scope_name(option->scope),
 		.help = option->help,
-		.fallback = option->fallback,
+		.default_value = option->fallback,
 	};
 	weir_option_allowed(option, info->allowed, sizeof(info->allowed));
 	return 0;

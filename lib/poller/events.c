@@ -4,7 +4,11 @@
 
 #include <assert.h>
 
-static_assert(sizeof(struct weir_event) == 64, "the size of an event is part of the ABI");
+/* Applications allocate these, so their sizes are part of the ABI. */
+static_assert(sizeof(struct weir_event) == 64, "take a reserved field instead");
+static_assert(sizeof(struct weir_key_info) == 168, "take a reserved field instead");
+static_assert(sizeof(struct weir_notice) == 32, "take a reserved field instead");
+static_assert(sizeof(struct weir_transfer) == 64, "take a reserved field instead");
 
 #define FINAL_EVENTS                                                                               \
 	(WEIR_EVENT_BIT(WEIR_EVENT_CLOSED) | WEIR_EVENT_BIT(WEIR_EVENT_LISTENER_FAILED))

@@ -130,8 +130,8 @@ weir_mem_register(struct weir_poller *poller, void *addr, size_t length)
 	return memory_register(poller, &(struct weir_memory){.addr = addr, .length = length});
 }
 
-int
-weir_mem_unregister(struct weir_poller *poller, const void *pool_or_addr)
+static int
+memory_unregister(struct weir_poller *poller, const void *owner)
 {
 	struct weir_app_memory *app;
 	int result = weir_check_unforked();
@@ -139,11 +139,23 @@ weir_mem_unregister(struct weir_poller *poller, const void *pool_or_addr)
 	if (result < 0)
 		return result;
 	weir_control_lock();
-	app = memory_find(poller->home, pool_or_addr);
+	app = memory_find(poller->home, owner);
 	if (app != NULL)
 		memory_forget(poller->home, app);
 	else
 		result = weir_fail(ENOENT, "that memory is not registered with this poller");
 	weir_control_unlock();
 	return result;
+}
+
+int
+weir_pool_unregister(struct weir_poller *poller, const struct rte_mempool *pool)
+{
+	return memory_unregister(poller, pool);
+}
+
+int
+weir_mem_unregister(struct weir_poller *poller, const void *addr)
+{
+	return memory_unregister(poller, addr);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#ifndef WEIR_POLLER_H
-#define WEIR_POLLER_H
+#ifndef WEIR_POLLER_PRIVATE_H
+#define WEIR_POLLER_PRIVATE_H
 
 #include <weir.h>
 
@@ -155,4 +155,4 @@ weir_stage_scratch(const struct weir_stage *stage)
 	       (size_t)WEIR_TAG_INDEX(stage->tag) * WEIR_SCRATCH_SIZE;
 }
 
-#endif /* WEIR_POLLER_H */
+#endif /* WEIR_POLLER_PRIVATE_H */

@@ -124,7 +124,7 @@ writes_turn(void)
 						 .offset = sent % PLACES * size};
 
 		words_at(&sender, sent % batch)[0] = words_at(&sender, sent % batch)[last] = sent;
-		require(weir_write(sender.chan, &transfer) == 0, weir_last_error());
+		require(weir_transfer_write(sender.chan, &transfer) == 0, weir_last_error());
 		sent++;
 	}
 	end_poll(&sender);
@@ -146,8 +146,8 @@ regions_make(void)
 	sender.region = weir_region_alloc(sender.poller, (size_t)batch * size, 0);
 	receiver.region = weir_region_alloc(receiver.poller, (size_t)PLACES * size, 0);
 	require(sender.region != NULL && receiver.region != NULL &&
-			weir_export(receiver.chan, receiver.region, 0, (size_t)PLACES * size,
-				    WEIR_RIGHT_WRITE, &token) == 0,
+			weir_chan_export(receiver.chan, receiver.region, 0, (size_t)PLACES * size,
+					 WEIR_RIGHT_WRITE, &token) == 0,
 		weir_last_error());
 }
 
@@ -186,8 +186,8 @@ main(int argc, char **argv)
 	sender.poller = weir_poller_create(options);
 	receiver.poller = weir_poller_create(options);
 	require(sender.poller != NULL && receiver.poller != NULL &&
-			weir_listen(receiver.poller, argv[2], NULL, NULL) != NULL &&
-			weir_connect(sender.poller, argv[3], NULL, NULL) != NULL,
+			weir_chan_listen(receiver.poller, argv[2], NULL, NULL) != NULL &&
+			weir_chan_connect(sender.poller, argv[3], NULL, NULL) != NULL,
 		weir_last_error());
 	while (sender.chan == NULL || receiver.chan == NULL) {
 		end_poll(&sender);

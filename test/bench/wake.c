@@ -81,7 +81,7 @@ main(int argc, char **argv)
 	poller = weir_poller_create(NULL);
 	require(poller != NULL, weir_last_error());
 	for (size_t left = strtoul(argv[3], NULL, 10); left > 0; left--) {
-		chan = weir_connect(poller, argv[2], NULL, NULL);
+		chan = weir_chan_connect(poller, argv[2], NULL, NULL);
 		require(chan != NULL, weir_last_error());
 		while (!poll_for(WEIR_EVENT_WRITABLE))
 			;

@@ -17,8 +17,8 @@ CHAN_TEST(accept, request_shows_its_peer_and_waits_for_an_answer)
 	link_up(link.a, link.b);
 	CHECK_EQ(probe_get(link.a, "tx_credit"), 7);
 	CHECK_EQ(probe_get(link.a, "tx_max_message"), 5000);
-	CHECK_EQ(weir_accept(link.b->chan, link.b->node->poller, NULL, NULL), -EINVAL);
-	CHECK_EQ(weir_reject(link.b->chan, NULL), -EINVAL);
+	CHECK_EQ(weir_chan_accept(link.b->chan, link.b->node->poller, NULL, NULL), -EINVAL);
+	CHECK_EQ(weir_chan_reject(link.b->chan, NULL), -EINVAL);
 	exchange(link, 50);
 }
 
@@ -50,11 +50,13 @@ CHAN_TEST(accept, bad_answer_leaves_the_request_open_and_a_rejection_tells_why)
 	const char *longest = "this reason is exactly forty-eight bytes long; .";
 	struct link link = request_pending(NULL);
 
-	CHECK_EQ(weir_accept(link.b->chan, link.b->node->poller, "window_min=1", NULL), -EINVAL);
-	CHECK_EQ(weir_reject(link.b->chan, "this reason is longer than forty-eight bytes by a bit"),
+	CHECK_EQ(weir_chan_accept(link.b->chan, link.b->node->poller, "window_min=1", NULL),
+		 -EINVAL);
+	CHECK_EQ(weir_chan_reject(link.b->chan,
+				  "this reason is longer than forty-eight bytes by a bit"),
 		 -EINVAL);
 	CHECK_EQ(strlen(longest), 48);
-	CHECK_EQ(weir_reject(link.b->chan, longest), 0);
+	CHECK_EQ(weir_chan_reject(link.b->chan, longest), 0);
 	link.b->released = true;
 	EXPECT_CLOSED(link.a, -EPERM);
 	CHECK_MENTIONS(weir_chan_reason(link.a->chan), longest);
@@ -70,6 +72,15 @@ CHAN_TEST(accept, releasing_a_request_or_destroying_its_poller_rejects_it)
 	node_destroy(destroyed.b->node);
 	EXPECT_CLOSED(released.a, -EPERM);
 	EXPECT_CLOSED(destroyed.a, -EPERM);
+}
+
+CHAN_TEST_WHOLE(accept, closing_a_request_aborts_it)
+{
+	struct link link = request_pending(NULL);
+
+	weir_chan_close(link.b->chan);
+	EXPECT_CLOSED(link.b, -ECONNABORTED);
+	EXPECT_CLOSED(link.a, -EPERM);
 }
 
 CHAN_TEST(accept, unanswered_request_times_out_and_a_late_accept_ends_too)
@@ -135,7 +146,7 @@ CHAN_TEST(accept, closing_a_listener_keeps_its_channels_and_frees_its_address_at
 	struct node *heir = node_open("");
 
 	heir->uri = link.b->node->uri;
-	CHECK(weir_listen(heir->poller, heir->uri.text, NULL, heir) == NULL);
+	CHECK(weir_chan_listen(heir->poller, heir->uri.text, NULL, heir) == NULL);
 	CHECK_EQ(rte_errno, EADDRINUSE);
 	node_unlisten(link.b->node);
 	node_listen(heir, NULL);
@@ -169,11 +180,13 @@ CHAN_TEST(accept, bad_address_or_option_fails_the_call_and_is_named)
 	struct node *node = node_open("");
 	struct uri uri = target_fresh_uri();
 
-	CHECK(weir_connect(node->poller, "pigeon://x", NULL, NULL) == NULL && rte_errno == EINVAL);
+	CHECK(weir_chan_connect(node->poller, "pigeon://x", NULL, NULL) == NULL &&
+	      rte_errno == EINVAL);
 	CHECK_MENTIONS(weir_last_error(), "pigeon");
-	CHECK(weir_connect(node->poller, uri.text, "frame_size=1K", NULL) == NULL);
+	CHECK(weir_chan_connect(node->poller, uri.text, "frame_size=1K", NULL) == NULL);
 	CHECK_MENTIONS(weir_last_error(), "frame_size");
-	CHECK(weir_listen(node->poller, uri.text, "linger=x", NULL) == NULL && rte_errno == EINVAL);
+	CHECK(weir_chan_listen(node->poller, uri.text, "linger=x", NULL) == NULL &&
+	      rte_errno == EINVAL);
 	CHECK_MENTIONS(weir_last_error(), "linger");
 }
 

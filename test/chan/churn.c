@@ -75,7 +75,7 @@ come_and_go(struct node *a, struct node *b, uint32_t first)
 	for (uint32_t i = 0; i < TOGETHER; i++) {
 		struct probe *end = i / 2 % 2 ? links[i].a : links[i].b;
 
-		(i % 2 ? weir_abort : weir_close)(end->chan);
+		(i % 2 ? weir_chan_abort : weir_chan_close)(end->chan);
 	}
 	for (uint32_t i = 0; i < TOGETHER; i++) {
 		struct link link = links[i];

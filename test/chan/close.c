@@ -21,8 +21,8 @@ CHAN_TEST(close, delivers_all_that_either_end_had_accepted)
 	set_lengths(link.a, 0, 16 * FRAME);
 	offer_until_blocked(link.a);
 	offer_until_blocked(link.b);
-	weir_close(link.a->chan);
-	weir_close(link.a->chan);
+	weir_chan_close(link.a->chan);
+	weir_chan_close(link.a->chan);
 	CHECK_EQ(tx_error(link.a, 1), EPIPE);
 	take_all(link.b);
 	WAIT(refuses_messages(link.b));
@@ -51,7 +51,7 @@ CHAN_TEST(close, before_the_channel_opens_is_clean)
 
 	node_listen(b, NULL);
 	link.a = probe_connect(a, &b->uri, NULL);
-	weir_close(link.a->chan);
+	weir_chan_close(link.a->chan);
 	link.b = node_await_arrival(b);
 	link_close(link);
 }
@@ -62,8 +62,8 @@ CHAN_TEST(close, abort_is_an_error_at_both_ends_and_counts_what_never_left)
 
 	offer_until_blocked(link.a);
 	WAIT(probe_get(link.b, "rx_held") == 4);
-	weir_close(link.a->chan);
-	weir_abort(link.a->chan);
+	weir_chan_close(link.a->chan);
+	weir_chan_abort(link.a->chan);
 	CHECK_EQ(tx_error(link.a, 1), EPIPE);
 	EXPECT_CLOSED(link.a, -ECONNABORTED);
 	EXPECT_CLOSED(link.b, -ECONNRESET);
@@ -78,7 +78,7 @@ CHAN_TEST(close, abort_amid_a_large_message_delivers_none_of_it)
 
 	send_length(link.a, MAX_MESSAGE);
 	WAIT(probe_get(link.b, "rx_frames") > 4);
-	weir_abort(link.a->chan);
+	weir_chan_abort(link.a->chan);
 	EXPECT_CLOSED(link.b, -ECONNRESET);
 	EXPECT_CLOSED(link.a, -ECONNABORTED);
 	CHECK_EQ(link.a->discarded, 1);
@@ -96,10 +96,10 @@ CHAN_TEST(close, clean_at_one_end_means_that_the_other_got_everything)
 		set_lengths(link.a, 600, 600);
 		send_all(link.a, 4);
 		send_all(link.b, 1);
-		weir_close(link.a->chan);
+		weir_chan_close(link.a->chan);
 		for (int i = 0; i < steps; i++, step())
 			take(link.b, BURST);
-		weir_abort(steps % 2 ? link.a->chan : link.b->chan);
+		weir_chan_abort(steps % 2 ? link.a->chan : link.b->chan);
 		WAIT(probe_is_closed(link.a) && probe_is_closed(link.b));
 		take(link.a, BURST);
 		take(link.b, BURST);
@@ -116,7 +116,7 @@ CHAN_TEST(close, reader_that_takes_nothing_turns_it_into_an_abort_after_linger)
 
 	offer_until_blocked(link.a);
 	start = target_now();
-	weir_close(link.a->chan);
+	weir_chan_close(link.a->chan);
 	world.hurried = true;
 	EXPECT_CLOSED(link.a, -ETIME);
 	CHECK_GE(target_now() - start, 49 * MS);
@@ -129,7 +129,7 @@ CHAN_TEST(close, with_a_mebibyte_unsent_to_a_vanished_peer_ends_within_linger)
 
 	link.b->node->frozen = true;
 	send_length(link.a, MIB);
-	weir_close(link.a->chan);
+	weir_chan_close(link.a->chan);
 	world.hurried = true;
 	STEP_UNTIL(step(), probe_is_closed(link.a), target_is_sim() ? 210 * MS : PATIENCE);
 	EXPECT_CLOSED(link.a, -ETIME);
@@ -146,10 +146,10 @@ CHAN_TEST(close, at_both_ends_at_once_is_clean_and_waits_out_no_timeout)
 
 		offer(link.a, round % 3);
 		offer(link.b, round % 2);
-		weir_close(link.b->chan);
+		weir_chan_close(link.b->chan);
 		for (int i = 0; i < round % 7; i++)
 			step();
-		weir_close(link.a->chan);
+		weir_chan_close(link.a->chan);
 		STEP_UNTIL(step(), probe_is_closed(link.a) && probe_is_closed(link.b),
 			   target_is_sim() ? 2 * MS : PATIENCE);
 		link_close(link);
@@ -166,7 +166,7 @@ CHAN_TEST_ON_SIM(close, is_clean_within_linger_though_the_disconnect_event_is_lo
 	probe_set_quirks(link.a, WEIR_SIM_DROP_DISCONNECT);
 	probe_set_quirks(link.b, WEIR_SIM_DROP_DISCONNECT);
 	exchange(link, 10);
-	weir_close(link.a->chan);
+	weir_chan_close(link.a->chan);
 	world.hurried = true;
 	STEP_UNTIL(step(), probe_is_closed(link.a) && probe_is_closed(link.b), 210 * MS);
 	link_close(link);
@@ -177,7 +177,7 @@ CHAN_TEST_ON_SIM(close, is_clean_though_the_disconnect_event_overtakes_the_last_
 	struct link link = link_open(FIXED_WINDOW(16));
 
 	CHECK_EQ(offer(link.a, 10), 10);
-	weir_close(link.a->chan);
+	weir_chan_close(link.a->chan);
 	WAIT(refuses_messages(link.b));
 	probe_set_quirks(link.b, WEIR_SIM_HOLD_POLLS);
 	WAIT(strcmp(probe_text(link.b, "state"), "ending") == 0);
@@ -195,7 +195,7 @@ CHAN_TEST_ON_SIM(close, messages_that_a_disconnect_event_overtakes_are_still_del
 	probe_set_quirks(link.b, WEIR_SIM_HURRY_DISCONNECT);
 	CHECK_EQ(offer(link.a, 10), 10);
 	settle();
-	weir_abort(link.a->chan);
+	weir_chan_abort(link.a->chan);
 	EXPECT_CLOSED(link.a, -ECONNABORTED);
 	link.b->node->frozen = false;
 	EXPECT_CLOSED(link.b, -ECONNRESET);
@@ -220,9 +220,9 @@ CHAN_TEST_WHOLE(close, needs_no_disconnect_event_whether_the_peer_answers_or_has
 	exchange(link, 10);
 	world.hurried = true;
 	link_close(link);
-	weir_abort(left.a->chan);
+	weir_chan_abort(left.a->chan);
 	EXPECT_CLOSED(left.a, -ECONNABORTED);
-	weir_close(left.b->chan);
+	weir_chan_close(left.b->chan);
 	WAIT(probe_is_closed(left.b));
 	CHECK(left.b->status == -ETIME || left.b->status == -ECONNRESET);
 }
@@ -244,7 +244,7 @@ CHAN_TEST_WHOLE(close, completions_behind_the_disconnect_event_still_count)
 	struct link aborted = link_between(closed.a->node, closed.b->node);
 
 	CHECK_EQ(offer(closed.a, 10), 10);
-	weir_close(closed.a->chan);
+	weir_chan_close(closed.a->chan);
 	WAIT(refuses_messages(closed.b));
 	dam_hold(closed.b, WEIR_STAGE_RX);
 	expect_ten_behind_the_disconnect(closed.b, 0, EPIPE);
@@ -252,7 +252,7 @@ CHAN_TEST_WHOLE(close, completions_behind_the_disconnect_event_still_count)
 	dam_hold(aborted.b, WEIR_STAGE_RX);
 	CHECK_EQ(offer(aborted.a, 10), 10);
 	WAIT(dam.kept >= 10);
-	weir_abort(aborted.a->chan);
+	weir_chan_abort(aborted.a->chan);
 	expect_ten_behind_the_disconnect(aborted.b, -ECONNRESET, ECONNRESET);
 }
 
@@ -281,7 +281,7 @@ CHAN_TEST(close, release_or_abort_is_safe_at_any_point_of_the_handshake)
 		for (int i = 0; i < steps / 2; i++)
 			step();
 		if (steps % 2) {
-			weir_abort(probe->chan);
+			weir_chan_abort(probe->chan);
 			EXPECT_CLOSED(probe, -ECONNABORTED);
 		}
 		probe_release(probe);

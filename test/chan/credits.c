@@ -273,7 +273,7 @@ CHAN_TEST_ON_SIM(credits, flow_alike_with_on_demand_paging_and_after_a_manual_ac
 	connector = probe_connect(link.a->node, &doorman->uri, NULL);
 	request = node_await_arrival(doorman);
 	request->node = link.b->node;
-	CHECK_EQ(weir_accept(request->chan, request->node->poller, NULL, request), 0);
+	CHECK_EQ(weir_chan_accept(request->chan, request->node->poller, NULL, request), 0);
 	expect_credit_flows(link_up(connector, request));
 }
 

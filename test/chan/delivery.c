@@ -224,7 +224,7 @@ CHAN_TEST(delivery, bursts_that_are_only_short_leave_the_last_error_alone)
 {
 	struct link link = link_open(FIXED_WINDOW(2));
 
-	CHECK_EQ(weir_options_check("nonsense=1"), -EINVAL);
+	CHECK_EQ(weir_address_check("nonsense"), -EINVAL);
 	offer_until_blocked(link.a);
 	CHECK_EQ(rx_error(link.a), EAGAIN);
 	CHECK_MENTIONS(weir_last_error(), "nonsense");

@@ -67,7 +67,7 @@ CHAN_TEST(events, array_of_one_loses_nothing_and_starves_nobody)
 		WAIT(links[i].b->events[WEIR_EVENT_READABLE] != 0);
 	}
 	for (size_t i = 0; i < RTE_DIM(links); i++)
-		weir_close(links[i].a->chan);
+		weir_chan_close(links[i].a->chan);
 	for (size_t i = 0; i < RTE_DIM(links); i++) {
 		EXPECT_CLOSED(links[i].a, 0);
 		EXPECT_CLOSED(links[i].b, 0);
@@ -87,7 +87,7 @@ CHAN_TEST(events, whole_life_of_a_channel_waits_for_an_array_with_room)
 	connector = probe_connect(a, &b->uri, NULL);
 	probe_await_writable(connector);
 	send_all(connector, 1);
-	weir_close(connector->chan);
+	weir_chan_close(connector->chan);
 	EXPECT_CLOSED(connector, 0);
 	WAIT(node_get(b, "channels") == 0);
 	b->max_events = 1;
@@ -163,7 +163,7 @@ CHAN_TEST(asking, second_poller_of_a_pair_refuses_the_first_ones_calls)
 	struct uri uri = target_fresh_uri();
 
 	CHECK_EQ(node_open_dev(node, ""), 0);
-	CHECK(weir_connect(second, uri.text, NULL, NULL) == NULL && rte_errno == EINVAL);
-	CHECK(weir_listen(second, uri.text, NULL, NULL) == NULL && rte_errno == EINVAL);
+	CHECK(weir_chan_connect(second, uri.text, NULL, NULL) == NULL && rte_errno == EINVAL);
+	CHECK(weir_chan_listen(second, uri.text, NULL, NULL) == NULL && rte_errno == EINVAL);
 	CHECK_EQ(weir_poller_open_dev(second, target->spec), -EINVAL);
 }

@@ -21,18 +21,21 @@ inherited_handles_fail(struct link link, struct rte_mbuf *message)
 	struct uri uri = target_fresh_uri();
 	struct weir_event event;
 	struct rte_mbuf *got;
+	uint64_t id;
 	bool all = refused_in_child(weir_tx_burst(link.a->chan, &message, 1) == 0) &&
 		   refused_in_child(weir_rx_burst(link.b->chan, &got, 1) == 0) &&
 		   refused_in_child(weir_poll(link.b->node->poller, &event, 1) == 0) &&
+		   refused_in_child(weir_chan_get(link.a->chan, "state", NULL, 0) < 0) &&
+		   refused_in_child(weir_chan_get_u64(link.a->chan, "id", &id) < 0) &&
 		   refused_in_child(weir_alloc(poller, 1) == NULL) &&
-		   refused_in_child(weir_connect(poller, link.b->node->uri.text, NULL, NULL) ==
+		   refused_in_child(weir_chan_connect(poller, link.b->node->uri.text, NULL, NULL) ==
 				    NULL) &&
-		   refused_in_child(weir_listen(poller, uri.text, NULL, NULL) == NULL) &&
+		   refused_in_child(weir_chan_listen(poller, uri.text, NULL, NULL) == NULL) &&
 		   refused_in_child(weir_mem_register(poller, &event, sizeof(event)) < 0) &&
 		   refused_in_child(weir_poller_create(NULL) == NULL);
 
-	weir_close(link.a->chan);
-	weir_release(link.b->chan);
+	weir_chan_close(link.a->chan);
+	weir_chan_release(link.b->chan);
 	weir_listener_close(link.b->node->listener);
 	weir_poller_destroy(poller);
 	return all;
@@ -73,7 +76,9 @@ CHAN_TEST(fork, daemon_made_after_the_start_is_told_to_fork_first)
 	pid_t child = fork();
 
 	if (child == 0)
-		_exit(setsid() > 0 && weir_listen(node->poller, uri.text, NULL, NULL) == NULL &&
+		_exit(setsid() > 0 &&
+				      weir_chan_listen(node->poller, uri.text, NULL, NULL) ==
+					      NULL &&
 				      strstr(weir_last_error(), "daemonise before") != NULL
 			      ? 0
 			      : 1);
@@ -109,7 +114,7 @@ CHAN_TEST_ON_SIM(fork, pool_is_registered_whole_hugepages_at_a_time)
 	CHECK_EQ(keys->count, 1);
 	CHECK_EQ(keys->ranges[0].start % HUGEPAGE, 0);
 	CHECK_EQ(keys->ranges[0].length, 2 * HUGEPAGE);
-	CHECK_EQ(weir_mem_unregister(node->poller, pool), 0);
+	CHECK_EQ(weir_pool_unregister(node->poller, pool), 0);
 	rte_mempool_free(pool);
 	CHECK_EQ(rte_malloc_heap_memory_remove("large", pages, 4 * HUGEPAGE), 0);
 	CHECK_EQ(rte_malloc_heap_destroy("large"), 0);

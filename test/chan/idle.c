@@ -243,7 +243,10 @@ CHAN_TEST_WHOLE(idle, no_driver_keeps_a_quiet_poller_or_the_control_thread_awake
 
 Test(idle, sleep_that_would_pass_for_silence_is_refused)
 {
-	CHECK_EQ(weir_options_check("idle=sleep,idle_sleep=10ms,keepalive_timeout=80ms"), 0);
-	CHECK_EQ(weir_options_check("idle=sleep,idle_sleep=10ms,keepalive_timeout=79ms"), -EINVAL);
+	struct weir_conf conf;
+
+	CHECK_EQ(weir_conf_init(&conf, "idle=sleep,idle_sleep=10ms,keepalive_timeout=80ms"), 0);
+	CHECK_EQ(weir_conf_init(&conf, "idle=sleep,idle_sleep=10ms,keepalive_timeout=79ms"),
+		 -EINVAL);
 	CHECK_MENTIONS(weir_last_error(), "idle_sleep");
 }

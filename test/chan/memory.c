@@ -120,8 +120,8 @@ CHAN_TEST(memory, applications_pool_is_copied_only_while_unregistered)
 	CHECK_EQ(weir_pool_register(poller, pool), -EEXIST);
 	expect_sent(link.a, alloc_from(pool), true);
 	WAIT(rte_mempool_full(pool));
-	CHECK_EQ(weir_mem_unregister(poller, pool), 0);
-	CHECK_EQ(weir_mem_unregister(poller, pool), -ENOENT);
+	CHECK_EQ(weir_pool_unregister(poller, pool), 0);
+	CHECK_EQ(weir_pool_unregister(poller, pool), -ENOENT);
 	expect_sent(link.a, alloc_from(pool), false);
 	WAIT(rte_mempool_full(pool));
 	rte_mempool_free(pool);
@@ -165,6 +165,16 @@ attach(const struct probe *probe, struct external *external)
 				  &external->info);
 	message->pkt_len = message->data_len = sizeof(external->bytes);
 	return message;
+}
+
+CHAN_TEST_WHOLE(memory, range_that_is_empty_or_wraps_cannot_be_registered)
+{
+	struct weir_poller *poller = node_open("")->poller;
+
+	CHECK_EQ(weir_pool_register(poller, NULL), -EINVAL);
+	CHECK_EQ(weir_mem_register(poller, NULL, 1), -EINVAL);
+	CHECK_EQ(weir_mem_register(poller, &poller, 0), -EINVAL);
+	CHECK_EQ(weir_mem_register(poller, &poller, SIZE_MAX), -EINVAL);
 }
 
 CHAN_TEST(memory, external_buffer_is_copied_only_while_unregistered_and_freed_once)

@@ -82,7 +82,7 @@ CHAN_TEST_ON_SIM(sendq, grants_a_ping_and_a_close_do_not_overflow_a_queue_full_o
 	CHECK_EQ(offer(link.a, 20), 20);
 	CHECK_EQ(offer(link.b, 40), 40);
 	link.a->on_event = keep_reading;
-	weir_close(link.a->chan);
+	weir_chan_close(link.a->chan);
 	pass_time(80 * MS);
 	CHECK_EQ(probe_get(link.a, "tx_control_frames") - control_before, CONTROL_RESERVE);
 	CHECK(link.a->received > 2);
@@ -105,7 +105,7 @@ CHAN_TEST_WHOLE(sendq, grants_and_a_close_have_reserved_slots_and_merge_behind_t
 	CHECK(offer(link.a, 20) == 20 && offer(link.b, 40) == 40);
 	CHECK_EQ(used + spy.sends, 16 - CONTROL_RESERVE);
 	link.a->on_event = keep_reading;
-	weir_close(link.a->chan);
+	weir_chan_close(link.a->chan);
 	WAIT(used + spy.sends >= 16);
 	settle();
 	CHECK_EQ(used + spy.sends, 16);

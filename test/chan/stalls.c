@@ -105,7 +105,7 @@ CHAN_TEST_ON_SIM(stalls, they_end_with_the_channel)
 	struct link link = link_open("window_max=8");
 
 	offer_until_blocked(link.a);
-	weir_abort(link.a->chan);
+	weir_chan_abort(link.a->chan);
 	WAIT(probe_is_closed(link.a) && probe_is_closed(link.b));
 	CHECK(probe_get(link.a, stall_keys[CREDIT]) > 0 &&
 	      probe_get(link.b, stall_keys[READER]) > 0);

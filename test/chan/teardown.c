@@ -19,7 +19,7 @@ CHAN_TEST(teardown, slot_is_reused_after_an_abort_with_both_queues_busy)
 		send_all(link.b, 1);
 		held = receive(link.a);
 		CHECK(offer(link.a, 64) == 64 && offer(link.b, 32) == 32);
-		weir_abort(link.a->chan);
+		weir_chan_abort(link.a->chan);
 		EXPECT_CLOSED(link.a, -ECONNABORTED);
 		EXPECT_CLOSED(link.b, -ECONNRESET);
 		link_release(link);
@@ -44,7 +44,7 @@ CHAN_TEST_ON_SIM(teardown, late_completions_never_reach_the_next_channel_in_the_
 	settle();
 	probe_set_quirks(old.a, WEIR_SIM_HOLD_SENDS);
 	CHECK_EQ(offer(old.a, 64), 64);
-	weir_abort(old.a->chan);
+	weir_chan_abort(old.a->chan);
 	world.hurried = true;
 	EXPECT_CLOSED(old.a, -ECONNABORTED);
 	probe_release(old.a);
@@ -64,7 +64,7 @@ CHAN_TEST_WHOLE(teardown, completions_that_come_again_find_nobody_in_their_reuse
 	dam_copy(old.a, WEIR_STAGE_RX);
 	dam_copy(old.a, WEIR_STAGE_TX);
 	CHECK(offer(old.a, 64) == 64 && offer(old.b, 32) == 32);
-	weir_abort(old.a->chan);
+	weir_chan_abort(old.a->chan);
 	EXPECT_CLOSED(old.a, -ECONNABORTED);
 	heir = link_between(node, old.b->node);
 	CHECK_GE(dam.kept, 128);
@@ -151,8 +151,8 @@ expect_failure_stays_local(void (*fail)(struct link link), int status)
 	for (size_t i = 1; i < NEIGHBOURS; i++) {
 		CHECK_EQ(tx_error(failing, 1), EPIPE);
 		CHECK_EQ(rx_error(failing), ECONNRESET);
-		weir_close(failing->chan);
-		weir_abort(failing->chan);
+		weir_chan_close(failing->chan);
+		weir_chan_abort(failing->chan);
 		transfer(links[i].a, 40);
 	}
 	CHECK_EQ(probe_get(failing, "tx_frames"), frames);
@@ -245,7 +245,7 @@ CHAN_TEST_ON_SIM(teardown, random_faults_never_corrupt_leak_or_pass_for_a_clean_
 			peer->peer = probe;
 			set_lengths(probe, 0, 8 * FRAME);
 			offer(probe, 40);
-			weir_close(probe->chan);
+			weir_chan_close(probe->chan);
 			WAIT((take(peer, UINT32_MAX),
 			      probe_is_closed(probe) && probe_is_closed(peer)));
 			if (probe->status == 0 || peer->status == 0)

@@ -57,7 +57,7 @@ probe_connect(struct node *node, const struct uri *uri, const char *options)
 	if (world.kind == WEIR_KIND_STREAM)
 		probe->stream = weir_stream_connect(node->poller, ours.text, options, probe);
 	else
-		probe->chan = weir_connect(node->poller, ours.text, options, probe);
+		probe->chan = weir_chan_connect(node->poller, ours.text, options, probe);
 	probe->released = probe->chan == NULL && probe->stream == NULL;
 	return probe->released ? NULL : probe;
 }
@@ -70,7 +70,7 @@ probe_release(struct probe *probe)
 	if (probe->stream != NULL)
 		weir_stream_release(probe->stream);
 	else
-		weir_release(probe->chan);
+		weir_chan_release(probe->chan);
 	probe->released = true;
 }
 
@@ -373,7 +373,7 @@ node_listen(struct node *node, const char *options)
 	if (world.kind == WEIR_KIND_STREAM)
 		node->listener = weir_stream_listen(node->poller, node->uri.text, options, node);
 	else
-		node->listener = weir_listen(node->poller, node->uri.text, options, node);
+		node->listener = weir_chan_listen(node->poller, node->uri.text, options, node);
 	CHECK(node->listener != NULL);
 }
 
@@ -479,7 +479,7 @@ accept_onto(struct probe *request, struct node *node, const char *options)
 	if (request->stream != NULL)
 		CHECK(weir_stream_accept(request->stream, node->poller, options, request) == 0);
 	else
-		CHECK(weir_accept(request->chan, node->poller, options, request) == 0);
+		CHECK(weir_chan_accept(request->chan, node->poller, options, request) == 0);
 	request->node = node;
 }
 
@@ -489,7 +489,7 @@ link_close(struct link link)
 	if (link.a->stream != NULL)
 		weir_stream_close(link.a->stream);
 	else
-		weir_close(link.a->chan);
+		weir_chan_close(link.a->chan);
 	EXPECT_CLOSED(link.a, 0);
 	EXPECT_CLOSED(link.b, 0);
 }

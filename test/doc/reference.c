@@ -34,11 +34,11 @@ main(void)
 	     "`weir_poller_get_u64()` and `weir_dev_get()`, and from outside through\n"
 	     "[telemetry](telemetry.md).");
 	for (unsigned int i = 0; weir_option_describe(i, &key) == 0; i++) {
-		const char *tick = key.fallback[0] != '\0' ? "`" : "";
+		const char *tick = key.default_value[0] != '\0' ? "`" : "";
 
 		print_section(&scope, key.scope, "Options",
 			      "| Option | Default | Allowed | Meaning |\n|---|---|---|---|\n");
-		printf("| `%s` | %s%s%s | %s | %s |\n", key.name, tick, key.fallback, tick,
+		printf("| `%s` | %s%s%s | %s | %s |\n", key.name, tick, key.default_value, tick,
 		       key.allowed, key.help);
 	}
 	for (unsigned int i = 0; weir_counter_describe(i, &key) == 0; i++) {

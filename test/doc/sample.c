@@ -25,7 +25,7 @@ main(void)
 			printf("\n[%s]\n", key.scope);
 		scope = key.scope;
 		printf("\n# %s\n# Takes %s.\n#%s = %s\n", key.help, key.allowed, key.name,
-		       key.fallback[0] != '\0' ? key.fallback : "\"\"");
+		       key.default_value[0] != '\0' ? key.default_value : "\"\"");
 	}
 	puts("\n# A program's section takes any key, and beats the sections above for that program.\n"
 	     "# For a program of your own, the heading is [program NAME].\n\n"

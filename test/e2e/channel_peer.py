@@ -45,7 +45,7 @@ class Relay:
         token = ctypes.create_string_buffer(32)
         start = byref(ctypes.c_char.from_buffer(memory))
         region = self.weir.weir_region_register(self.poller, start, c_size_t(len(memory)))
-        assert self.weir.weir_export(self.chan, c_void_p(region), c_uint64(0),
+        assert self.weir.weir_chan_export(self.chan, c_void_p(region), c_uint64(0),
                                      c_uint64(len(memory)), rights, token) == 0
         self.test.send(token.raw)
 

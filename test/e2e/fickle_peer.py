@@ -15,7 +15,7 @@ from channel_peer import CLOSED, CONNECTED, READABLE, Event, Relay, payload
 def main(library, uri, answer):
     relay, event, answer = Relay(library, None), Event(), bytes.fromhex(answer)
     weir = relay.weir
-    weir.weir_listen(relay.poller, uri.encode(), None, None)
+    weir.weir_chan_listen(relay.poller, uri.encode(), None, None)
     while True:
         if weir.weir_poll(relay.poller, byref(event), 1) == 0:
             continue
@@ -27,9 +27,9 @@ def main(library, uri, answer):
             mbuf = c_void_p(weir.weir_alloc(relay.poller, len(answer)))
             ctypes.memmove(payload(mbuf)[0], answer, len(answer))
             weir.weir_tx_burst(chan, byref(mbuf), 1)
-            weir.weir_close(chan)
+            weir.weir_chan_close(chan)
         elif event.type == CLOSED:
-            weir.weir_release(chan)
+            weir.weir_chan_release(chan)
 
 
 if __name__ == "__main__":

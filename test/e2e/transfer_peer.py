@@ -33,7 +33,8 @@ class Slice(ctypes.Structure):
 
 class Transfer(ctypes.Structure):
     _fields_ = [("slices", ctypes.POINTER(Slice)), ("nb_slices", c_uint32), ("flags", c_uint32),
-                ("token", c_char_p), ("offset", c_uint64), ("cookie", c_uint64), ("tag", c_uint64)]
+                ("token", c_char_p), ("offset", c_uint64), ("cookie", c_uint64), ("tag", c_uint64),
+                ("reserved", c_uint64 * 2)]
 
 
 class Peer:
@@ -87,7 +88,7 @@ class Peer:
 
     def send_token(self, message, data, rights):
         token = ctypes.create_string_buffer(TOKEN_BYTES)
-        assert self.weir.weir_export(self.chan, self.region_of(data), c_uint64(0),
+        assert self.weir.weir_chan_export(self.chan, self.region_of(data), c_uint64(0),
                                      c_uint64(len(data)), rights, token) == 0
         self.send(message[:-TOKEN_BYTES] + token.raw)
 
@@ -95,11 +96,11 @@ class Peer:
         source = Slice(self.region_of(data), 0, len(data))
         transfer = Transfer(ctypes.pointer(source), 1, 0 if tag is None else NOTIFY, self.token,
                             offset, 0, tag or 0)
-        assert self.weir.weir_write(self.chan, byref(transfer)) == 0
+        assert self.weir.weir_transfer_write(self.chan, byref(transfer)) == 0
         self.await_event(DONE)
 
     def close(self):
-        self.weir.weir_close(self.chan)
+        self.weir.weir_chan_close(self.chan)
 
 
 def main(library, uri, role, script):

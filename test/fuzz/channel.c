@@ -275,7 +275,7 @@ application_act(void)
 	else if (choice == 25)
 		weir_sim_advance(tape_length(100) * MS);
 	else if (choice == 24 && tape_flag())
-		weir_close(play.probe->chan);
+		weir_chan_close(play.probe->chan);
 	if (!play.paused)
 		application_read();
 }
@@ -362,8 +362,8 @@ converse(struct node *node)
 
 	if (tape_below(8) == 1) {
 		region = weir_region_alloc(node->poller, EXPORT_SIZE, 0);
-		weir_export(play.probe->chan, region, 0, EXPORT_SIZE, WEIR_RIGHT_WRITE,
-			    &play.token);
+		weir_chan_export(play.probe->chan, region, 0, EXPORT_SIZE, WEIR_RIGHT_WRITE,
+				 &play.token);
 	}
 	while (tape.left > 0 && !probe_is_closed(play.probe)) {
 		peer_act();

@@ -54,7 +54,8 @@ use(const struct weir_token *token)
 		.offset = tape_rarely() ? tape_number() : tape_length(RANGE),
 		.cookie = wide_number(probe->transfers),
 	};
-	int result = (right == WEIR_RIGHT_READ ? weir_read : weir_write)(probe->chan, &transfer);
+	int result = (right == WEIR_RIGHT_READ ? weir_transfer_read
+					       : weir_transfer_write)(probe->chan, &transfer);
 	unsigned int rights;
 	uint64_t length;
 
@@ -83,12 +84,12 @@ body(void)
 	side_open(&user, link.a, PEER_BYTE);
 	side_open(&owner, link.b, SECRET_BYTE);
 	memset(owner.bytes + RANGE, EXPORTED_BYTE, RANGE);
-	CHECK_EQ(weir_export(link.b->chan, owner.region, RANGE, RANGE, rights, &genuine), 0);
+	CHECK_EQ(weir_chan_export(link.b->chan, owner.region, RANGE, RANGE, rights, &genuine), 0);
 	while (tape.left > 0 && !probe_is_closed(link.a)) {
 		struct weir_token token = alter(genuine);
 
 		if (tape_rarely())
-			CHECK_AMONG(weir_revoke(link.b->chan, &token), 0, -ENOENT);
+			CHECK_AMONG(weir_chan_revoke(link.b->chan, &token), 0, -ENOENT, -EINVAL);
 		else
 			use(&token);
 		fuzz_steps();

@@ -134,7 +134,7 @@ close_towards_stopped_peer(const char *options)
 	link.b->node->frozen = true;
 	set_lengths(link.a, 1500, 1500);
 	send_all(link.a, 2 * LINK_RING / 1500);
-	weir_close(link.a->chan);
+	weir_chan_close(link.a->chan);
 	return link;
 }
 

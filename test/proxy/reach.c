@@ -40,13 +40,13 @@ expect_reach(struct probe *from, struct weir_region *far, uint32_t seed)
 	struct weir_region *near = region_of_pattern(from->node, 0);
 	struct weir_token token;
 
-	CHECK_EQ(weir_export(from->peer->chan, far, 0, LENGTH, WEIR_RIGHT_READ | WEIR_RIGHT_WRITE,
-			     &token),
+	CHECK_EQ(weir_chan_export(from->peer->chan, far, 0, LENGTH,
+				  WEIR_RIGHT_READ | WEIR_RIGHT_WRITE, &token),
 		 0);
-	move(from, weir_read, near, &token);
+	move(from, weir_transfer_read, near, &token);
 	CHECK(pattern_matches(weir_region_addr(near), LENGTH, seed, 0));
 	pattern_fill(weir_region_addr(near), LENGTH, seed + 1, 0);
-	move(from, weir_write, near, &token);
+	move(from, weir_transfer_write, near, &token);
 	CHECK(pattern_matches(weir_region_addr(far), LENGTH, seed + 1, 0));
 }
 
@@ -91,11 +91,12 @@ PROXY_TEST(reach, own_memory_is_a_source_but_cannot_be_exported, SETUP(""))
 	struct weir_token token;
 
 	CHECK(near != NULL);
-	CHECK_EQ(weir_export(link.a->chan, near, 0, LENGTH, WEIR_RIGHT_READ, &token), -ENOTSUP);
+	CHECK_EQ(weir_chan_export(link.a->chan, near, 0, LENGTH, WEIR_RIGHT_READ, &token),
+		 -ENOTSUP);
 	CHECK_MENTIONS(weir_last_error(), "weir_region_alloc()");
 	pattern_fill(own, LENGTH, 2, 0);
-	CHECK_EQ(weir_export(link.b->chan, far, 0, LENGTH, WEIR_RIGHT_WRITE, &token), 0);
-	move(link.a, weir_write, near, &token);
+	CHECK_EQ(weir_chan_export(link.b->chan, far, 0, LENGTH, WEIR_RIGHT_WRITE, &token), 0);
+	move(link.a, weir_transfer_write, near, &token);
 	CHECK(pattern_matches(weir_region_addr(far), LENGTH, 2, 0));
 }
 

@@ -109,7 +109,7 @@ on_event(const struct weir_event *event)
 	} else if (event->type == WEIR_EVENT_CLOSED) {
 		if (event->status != 0)
 			rte_exit(EXIT_FAILURE, "%s\n", weir_chan_reason(event->chan));
-		weir_release(event->chan);
+		weir_chan_release(event->chan);
 		crowd.closed++;
 	}
 }
@@ -215,7 +215,7 @@ open_all(const char *uri)
 	uint64_t start = rte_rdtsc();
 
 	for (struct member *member = crowd.members; member < crowd.members + crowd.size; member++) {
-		member->chan = weir_connect(crowd.poller, uri, NULL, member);
+		member->chan = weir_chan_connect(crowd.poller, uri, NULL, member);
 		REQUIRE(member->chan != NULL);
 	}
 	while (crowd.opened < crowd.size)
@@ -250,6 +250,6 @@ crowd_lead(const char *uri, uint64_t amount)
 	while (!took_stock)
 		crowd_poll();
 	for (uint32_t i = 0; i < crowd.size; i++)
-		weir_close(crowd.members[i].chan);
+		weir_chan_close(crowd.members[i].chan);
 	crowd_finish();
 }

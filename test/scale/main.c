@@ -70,7 +70,7 @@ main(int argc, char **argv)
 	if (crowd.is_server) {
 		REQUIRE(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0);
 		start_poller(argv);
-		REQUIRE(weir_listen(crowd.poller, argv[URI], NULL, NULL) != NULL);
+		REQUIRE(weir_chan_listen(crowd.poller, argv[URI], NULL, NULL) != NULL);
 		REQUIRE(write(listening[1], "", 1) == 1);
 		crowd_serve();
 	} else {

@@ -48,7 +48,7 @@ party_take(struct party *party, const struct weir_event *event)
 		party->closed++;
 		party->status = event->status;
 		snprintf(party->reason, sizeof(party->reason), "%s", weir_chan_reason(event->chan));
-		weir_release(event->chan);
+		weir_chan_release(event->chan);
 	}
 }
 
@@ -73,7 +73,7 @@ party_connect(struct party *party, unsigned int count)
 	unsigned int theirs = server.opened + count;
 
 	while (count-- > 0)
-		CHECK(weir_connect(party->poller, HOST_URI, NULL, NULL) != NULL);
+		CHECK(weir_chan_connect(party->poller, HOST_URI, NULL, NULL) != NULL);
 	HOST_WAIT(party->opened == ours && server.opened == theirs);
 }
 
@@ -108,7 +108,7 @@ host_start(const char *options)
 		parties[i]->poller = weir_poller_create(all);
 		CHECK(parties[i]->poller != NULL);
 	}
-	CHECK(weir_listen(server.poller, HOST_URI, NULL, NULL) != NULL);
+	CHECK(weir_chan_listen(server.poller, HOST_URI, NULL, NULL) != NULL);
 	party_connect(&bystander, 1);
 	files_before = test_process_open_files();
 	rings_before = count_ring_mappings();

@@ -202,7 +202,8 @@ Test(socket, the_window_of_a_failed_attempt_is_dropped)
 	listener =
 		local_socket_listen("dying", SHM_SOCKET_KIND, (struct local_guests){0}, &binding);
 	CHECK_GE(listener, 0);
-	CHECK(weir_connect(suspect.poller, "shm://dying", "connect_timeout=60s", NULL) != NULL);
+	CHECK(weir_chan_connect(suspect.poller, "shm://dying", "connect_timeout=60s", NULL) !=
+	      NULL);
 	fd = await_attempt(listener, &request);
 	send_packet(
 		fd,
@@ -229,7 +230,7 @@ Test(socket, only_this_user_may_open_it)
 	host_start("");
 	CHECK_EQ(stat(path_of(HOST_NAME).sun_path, &status), 0);
 	CHECK_EQ(status.st_mode & 0777, 0600);
-	CHECK(weir_listen(suspect.poller, "shm://x", "allow_group=no such", NULL) == NULL);
+	CHECK(weir_chan_listen(suspect.poller, "shm://x", "allow_group=no such", NULL) == NULL);
 	CHECK_MENTIONS(weir_last_error(), "allow_group 'no such'");
 	host_end();
 }
@@ -241,7 +242,7 @@ Test(socket, a_users_file_of_that_name_is_left_alone)
 	host_start("");
 	path = path_of("file");
 	CHECK_EQ(close(creat(path.sun_path, 0600)), 0);
-	CHECK(weir_listen(suspect.poller, "shm://file", NULL, NULL) == NULL);
+	CHECK(weir_chan_listen(suspect.poller, "shm://file", NULL, NULL) == NULL);
 	CHECK_EQ(rte_errno, EADDRINUSE);
 	CHECK_EQ(unlink(path.sun_path), 0);
 	host_end();
@@ -257,7 +258,7 @@ Test(socket, a_lock_on_the_folder_keeps_nobody_from_listening)
 	path = path_of("x");
 	folder = open(dirname(path.sun_path), O_RDONLY | O_DIRECTORY);
 	CHECK_EQ(flock(folder, LOCK_EX | LOCK_NB), 0);
-	CHECK(weir_listen(suspect.poller, "shm://x", NULL, NULL) != NULL);
+	CHECK(weir_chan_listen(suspect.poller, "shm://x", NULL, NULL) != NULL);
 	close(folder);
 	host_end();
 }
@@ -271,10 +272,10 @@ Test(socket, a_name_that_another_is_claiming_is_in_use_until_that_one_dies)
 	snprintf(path, sizeof(path), "%s.lock", path_of("x").sun_path);
 	claim = creat(path, 0600);
 	CHECK_EQ(flock(claim, LOCK_EX | LOCK_NB), 0);
-	CHECK(weir_listen(suspect.poller, "shm://x", NULL, NULL) == NULL);
+	CHECK(weir_chan_listen(suspect.poller, "shm://x", NULL, NULL) == NULL);
 	CHECK_EQ(rte_errno, EADDRINUSE);
 	close(claim);
-	CHECK(weir_listen(suspect.poller, "shm://x", NULL, NULL) != NULL);
+	CHECK(weir_chan_listen(suspect.poller, "shm://x", NULL, NULL) != NULL);
 	CHECK(access(path, F_OK) < 0);
 	host_end();
 }

@@ -98,7 +98,7 @@ end_connect(struct end *end, const char *uri)
 	if (end->talk->is_stream)
 		end->stream = weir_stream_connect(poller, uri, end->options, end);
 	else
-		end->chan = weir_connect(poller, uri, end->options, end);
+		end->chan = weir_chan_connect(poller, uri, end->options, end);
 	if (end_conn(end) != NULL)
 		return;
 	EXPECT(rte_errno == ENOBUFS);
@@ -114,8 +114,8 @@ end_listen(struct end *end, const char *uri)
 
 	snprintf(options, sizeof(options), "%s,accept=%s", end->options,
 		 by_hand ? "manual" : "auto");
-	end->listener = (end->talk->is_stream ? weir_stream_listen
-					      : weir_listen)(end->door->poller, uri, options, end);
+	end->listener = (end->talk->is_stream ? weir_stream_listen : weir_chan_listen)(
+		end->door->poller, uri, options, end);
 	EXPECT(end->listener != NULL);
 }
 
@@ -140,13 +140,13 @@ end_answer(struct end *end)
 	if (world.mishaps_harm && one_in(16)) {
 		world_advance(end, "rejects", 0);
 		EXPECT((end->talk->is_stream ? weir_stream_reject(end->stream, "no")
-					     : weir_reject(end->chan, "no")) == 0);
+					     : weir_chan_reject(end->chan, "no")) == 0);
 		end->talk->harmed = end->released = true;
 		return;
 	}
 	world_advance(end, "accepts", 0);
 	EXPECT((end->talk->is_stream ? weir_stream_accept(end->stream, poller, NULL, end)
-				     : weir_accept(end->chan, poller, NULL, end)) == 0);
+				     : weir_chan_accept(end->chan, poller, NULL, end)) == 0);
 }
 
 /* Ending */
@@ -176,7 +176,7 @@ end_part(struct end *end)
 	end->parted = true;
 	world_advance(end, half ? "shuts down" : "closes", 0);
 	if (end->chan != NULL)
-		weir_close(end->chan);
+		weir_chan_close(end->chan);
 	else
 		(half ? weir_stream_shutdown : weir_stream_close)(end->stream);
 }
@@ -188,7 +188,7 @@ end_abort(struct end *end)
 	end->aborted |= end_is_open(end);
 	world_advance(end, "aborts", 0);
 	if (end->chan != NULL)
-		weir_abort(end->chan);
+		weir_chan_abort(end->chan);
 	else
 		weir_stream_abort(end->stream);
 }
@@ -201,7 +201,7 @@ end_release(struct end *end)
 	end->talk->harmed |= !end_saw(end, WEIR_EVENT_CLOSED);
 	world_advance(end, "releases", 0);
 	if (end->chan != NULL)
-		weir_release(end->chan);
+		weir_chan_release(end->chan);
 	else
 		weir_stream_release(end->stream);
 	end->released = true;

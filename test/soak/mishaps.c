@@ -156,7 +156,7 @@ revoke_export(struct end *end)
 		return;
 	world_note(end, "revokes", 0, NULL);
 	EXPECT((end->talk->is_stream ? weir_stream_unmap(end->stream, 0)
-				     : weir_revoke(end->chan, &end->token)) != -EINVAL);
+				     : weir_chan_revoke(end->chan, &end->token)) != -EINVAL);
 }
 
 static void

@@ -34,9 +34,9 @@ transfers_export(struct end *end)
 	if (end->talk->is_stream)
 		result = weir_stream_map(end->stream, end->areas->for_peers_writes, AREA_SIZE, 0);
 	else
-		result =
-			weir_export(end->chan, end->region, 0, offsetof(struct areas, write_source),
-				    WEIR_RIGHT_READ | WEIR_RIGHT_WRITE, &end->token);
+		result = weir_chan_export(end->chan, end->region, 0,
+					  offsetof(struct areas, write_source),
+					  WEIR_RIGHT_READ | WEIR_RIGHT_WRITE, &end->token);
 	EXPECT_THAT(result, ==, 0);
 	end->exported = true;
 	world_advance(end, "exports", 0);
@@ -75,7 +75,7 @@ start_move(struct end *end, struct move move, bool notifies)
 	transfer.nb_slices =
 		cut_slices(end, ours + move.offset - (uint8_t *)end->areas, move.length, slices);
 	pattern_fill(source + move.offset, move.length, end->salt + move.is_read, move.offset);
-	return (move.is_read ? weir_read : weir_write)(end->chan, &transfer);
+	return (move.is_read ? weir_transfer_read : weir_transfer_write)(end->chan, &transfer);
 }
 
 bool

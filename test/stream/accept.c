@@ -140,7 +140,7 @@ STREAM_TEST_ON_SIM(host, option_of_the_other_kind_fails_the_call_and_is_named)
 
 	CHECK(probe_connect(node, &uri, "window_max=8") == NULL && rte_errno == EINVAL);
 	CHECK_MENTIONS(weir_last_error(), "window_max");
-	CHECK(weir_connect(node->poller, uri.text, "rx_ring=4K", NULL) == NULL);
+	CHECK(weir_chan_connect(node->poller, uri.text, "rx_ring=4K", NULL) == NULL);
 	CHECK_MENTIONS(weir_last_error(), "rx_ring");
 	CHECK(weir_stream_listen(node->poller, uri.text, "recv_queue=9", NULL) == NULL);
 	CHECK_MENTIONS(weir_last_error(), "recv_queue");

@@ -34,6 +34,16 @@ land(struct probe *probe, size_t length, uint64_t offset)
 	carry(probe, 1);
 }
 
+STREAM_TEST(host, message_buffers_cannot_be_mapped)
+{
+	struct link link = link_open(SMALL);
+	struct rte_mbuf *mbuf = weir_alloc(link.a->node->poller, 16);
+
+	CHECK(mbuf != NULL);
+	CHECK_EQ(weir_stream_map(link.a->stream, rte_pktmbuf_mtod(mbuf, void *), 16, 0), -EPERM);
+	rte_pktmbuf_free(mbuf);
+}
+
 static void
 expect_no_leak_of_credit(uint32_t mappings)
 {

@@ -32,7 +32,7 @@ static void
 offer_make(struct offer *offer, struct weir_chan *chan, struct weir_region *region, size_t offset,
 	   unsigned int right)
 {
-	int result = weir_export(chan, region, offset, MOVER_INBOX, right, &offer->token);
+	int result = weir_chan_export(chan, region, offset, MOVER_INBOX, right, &offer->token);
 
 	REQUIRE(result == 0 || result == -ENOTCONN);
 	__atomic_store_n(&offer->made, result == 0, __ATOMIC_RELEASE);
@@ -86,7 +86,7 @@ mover_start(struct mover *mover, const struct mover *peer, struct weir_chan *cha
 
 	if (!__atomic_load_n(&offer->made, __ATOMIC_ACQUIRE))
 		return false;
-	result = (is_read(number) ? weir_read : weir_write)(chan, &transfer);
+	result = (is_read(number) ? weir_transfer_read : weir_transfer_write)(chan, &transfer);
 	REQUIRE(result == 0 || result == -EAGAIN || result == -EPIPE);
 	mover->started += result == 0;
 	return result == 0;
@@ -112,7 +112,7 @@ mover_revoke(struct mover *mover, struct weir_chan *chan)
 
 	if (mover->revoked || !mover->to_read.made)
 		return;
-	result = weir_revoke(chan, &mover->to_read.token);
+	result = weir_chan_revoke(chan, &mover->to_read.token);
 	REQUIRE(result == 0 || result == -ENOENT);
 	memset((uint8_t *)weir_region_addr(mover->region) + FOR_READS, 0, MOVER_INBOX);
 	mover->revoked = true;

@@ -112,7 +112,7 @@ send_burst(const struct end *end, struct direction *direction)
 	rte_pktmbuf_free_bulk(messages + taken, count - taken);
 	direction->sent += taken;
 	if (direction->sent == MESSAGES)
-		weir_close(direction->chan);
+		weir_chan_close(direction->chan);
 }
 
 static void
@@ -204,7 +204,7 @@ connect_flow(const struct end *end, unsigned int index)
 
 	snprintf(options, sizeof(options), "greeting=%u", index);
 	if (end->side == 0 && index < flow_count)
-		REQUIRE(weir_connect(end->rx, uri, options, &flows[index].ends[0]) != NULL);
+		REQUIRE(weir_chan_connect(end->rx, uri, options, &flows[index].ends[0]) != NULL);
 }
 
 static void
@@ -227,10 +227,10 @@ on_rx_event(struct end *end, const struct weir_event *event)
 	receive_all(event->chan, direction);
 	if (event->type == WEIR_EVENT_CLOSED) {
 		direction->status = event->status;
-		weir_release(event->chan);
+		weir_chan_release(event->chan);
 		connect_flow(end, AT_ONCE + end->closed++);
 	} else if (direction->flow->aborted && end->side == 1 && direction->received > 20) {
-		weir_abort(event->chan);
+		weir_chan_abort(event->chan);
 	}
 }
 
@@ -280,7 +280,7 @@ end_open(struct end *end, const char *device)
 	end->inboxes = weir_region_alloc(end->tx, flow_count * MOVER_INBOX, 0);
 	REQUIRE(end->inboxes != NULL);
 	if (end->side == 1)
-		REQUIRE(weir_listen(end->rx, uri, NULL, NULL) != NULL);
+		REQUIRE(weir_chan_listen(end->rx, uri, NULL, NULL) != NULL);
 }
 
 static void

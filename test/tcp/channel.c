@@ -94,7 +94,7 @@ CHANNEL_TEST(hello_sent_before_the_application_accepts_is_kept)
 	WAIT(recv(near, early, HEADER_SIZE + 1, MSG_PEEK | MSG_DONTWAIT) > HEADER_SIZE);
 	relay(near, far);
 	b = node_await_arrival(server);
-	CHECK_EQ(weir_accept(b->chan, server->poller, NULL, b), 0);
+	CHECK_EQ(weir_chan_accept(b->chan, server->poller, NULL, b), 0);
 	mock_read(far, early, GREETING_SIZE);
 	mock_read(far, early + GREETING_SIZE, early[11]);
 	STEP_UNTIL((step(), relay(far, near)), a->events[WEIR_EVENT_CONNECTED] != 0, PATIENCE);

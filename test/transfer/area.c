@@ -106,7 +106,7 @@ area_export(const struct area *area, const struct probe *probe, size_t offset, s
 {
 	struct weir_token token;
 
-	CHECK(weir_export(probe->chan, area->region, offset, length, rights, &token) == 0);
+	CHECK(weir_chan_export(probe->chan, area->region, offset, length, rights, &token) == 0);
 	return token;
 }
 
@@ -244,7 +244,7 @@ submit(struct probe *probe, enum way way, struct weir_transfer transfer)
 	transfer.token = &token;
 	transfer.cookie = wide_number(probe->transfers);
 	transfer.tag = wide_number(probe->sent);
-	error = (way == WRITE ? weir_write : weir_read)(probe->chan, &transfer);
+	error = (way == WRITE ? weir_transfer_write : weir_transfer_read)(probe->chan, &transfer);
 	if (error == 0)
 		note_accepted(probe, way, &transfer);
 	memset(slices, 0xff, size);

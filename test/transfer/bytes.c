@@ -68,7 +68,7 @@ TRANSFER_TEST(bytes, empty_transfer_needs_no_slice_and_no_key)
 {
 	struct scene scene = scene_open("", 100);
 
-	CHECK_EQ(weir_revoke(scene.b->chan, &scene.token), 0);
+	CHECK_EQ(weir_chan_revoke(scene.b->chan, &scene.token), 0);
 	FOR_EACH_WAY(way) {
 		start_list(&scene, MOVE(way, .notify = true), NULL, 0);
 		start_list(&scene, MOVE(way), NULL, 0);
@@ -218,16 +218,18 @@ TRANSFER_TEST(bytes, channel_takes_transfers_only_while_it_is_open)
 	early.a = probe_connect(scene.a->node, &scene.b->node->uri, NULL);
 	FOR_EACH_WAY(way)
 		CHECK_EQ(try_move(&early, MOVE(way, KIB)), -EAGAIN);
-	CHECK_EQ(weir_export(early.a->chan, scene.near->region, 0, 1, READ, &token), -ENOTCONN);
+	CHECK_EQ(weir_chan_export(early.a->chan, scene.near->region, 0, 1, READ, &token),
+		 -ENOTCONN);
 	probe_await_writable(early.a);
 
-	weir_close(scene.a->chan);
+	weir_chan_close(scene.a->chan);
 	FOR_EACH_WAY(way)
 		CHECK_EQ(try_move(&scene, MOVE(way, KIB)), -EPIPE);
 	EXPECT_CLOSED(scene.a, 0);
 	FOR_EACH_WAY(way)
 		CHECK_EQ(try_move(&scene, MOVE(way, KIB)), -EPIPE);
-	CHECK_EQ(weir_export(scene.a->chan, scene.near->region, 0, 1, READ, &token), -ENOTCONN);
+	CHECK_EQ(weir_chan_export(scene.a->chan, scene.near->region, 0, 1, READ, &token),
+		 -ENOTCONN);
 	node_await_arrival(scene.b->node);
 	areas_compare();
 }

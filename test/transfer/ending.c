@@ -48,7 +48,7 @@ TRANSFER_TEST(ending, clean_close_from_either_end_finishes_what_was_accepted)
 	for (int passive_closes = 0; passive_closes < 2; passive_closes++) {
 		struct scene scene = scene_under_way(0);
 
-		weir_close(passive_closes ? scene.b->chan : scene.a->chan);
+		weir_chan_close(passive_closes ? scene.b->chan : scene.a->chan);
 		WAIT((take(scene.b, BURST), probe_is_closed(scene.a) && probe_is_closed(scene.b)));
 		EXPECT_CLOSED(scene.a, 0);
 		EXPECT_CLOSED(scene.b, 0);
@@ -63,7 +63,7 @@ TRANSFER_TEST(ending, abort_from_either_end_fails_the_rest_one_event_at_a_time)
 		struct scene scene = scene_under_way(10);
 
 		scene.a->node->max_events = 1;
-		weir_abort(passive_aborts ? scene.b->chan : scene.a->chan);
+		weir_chan_abort(passive_aborts ? scene.b->chan : scene.a->chan);
 		if (passive_aborts) {
 			scene.a->node->frozen = true;
 			WAIT(probe_is_closed(scene.b));
@@ -80,7 +80,7 @@ TRANSFER_TEST(ending, abort_before_the_first_poll_fails_them_all)
 {
 	struct scene scene = scene_under_way(0);
 
-	weir_abort(scene.a->chan);
+	weir_chan_abort(scene.a->chan);
 	EXPECT_CLOSED(scene.a, -ECONNABORTED);
 	CHECK_EQ(scene.a->transfers_failed, BLOCKS);
 	CHECK_EQ(scene.a->discarded, 1);
@@ -94,7 +94,7 @@ TRANSFER_TEST(ending, done_events_that_were_not_collected_survive_an_abort)
 		start(&scene, MOVE(WRITE, KIB));
 	scene.a->node->max_events = 0;
 	WAIT(probe_get(scene.a, "tx_writes") == 40 && probe_get(scene.a, "tx_sendq_used") == 0);
-	weir_abort(scene.a->chan);
+	weir_chan_abort(scene.a->chan);
 	settle();
 	scene.a->node->max_events = 1;
 	EXPECT_CLOSED(scene.a, -ECONNABORTED);
@@ -151,7 +151,7 @@ TRANSFER_TEST(ending, channel_may_be_released_with_done_events_waiting)
 		for (int i = 0; i < 10; i++)
 			start(&scene, MOVE(WRITE, KIB));
 		if (aborted)
-			weir_abort(scene.a->chan);
+			weir_chan_abort(scene.a->chan);
 		scene.a->node->max_events = 1;
 		scene.a->on_event = release_when_done;
 		WAIT(node_get(scene.a->node, "channels") == 0);
@@ -166,7 +166,7 @@ TRANSFER_TEST(ending, close_that_outlasts_linger_fails_a_notice_that_has_no_cred
 	for (int i = 0; i < 3; i++)
 		start(&scene, MOVE(WRITE, KIB, .notify = true));
 	WAIT(unfinished(scene.a) == 1);
-	weir_close(scene.a->chan);
+	weir_chan_close(scene.a->chan);
 	world.hurried = true;
 	EXPECT_CLOSED(scene.a, -ETIME);
 	CHECK_EQ(scene.a->transfers_failed, 1);

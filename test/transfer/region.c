@@ -65,7 +65,7 @@ TEST_CASE(region, region_serves_two_devices_at_once, "shm", areas_run)
 	struct scene shm = scene_open("", 2 * KIB);
 	const struct uri uri = {"sim://second"};
 	struct weir_listener *listener =
-		weir_listen(shm.b->node->poller, uri.text, NULL, shm.b->node);
+		weir_chan_listen(shm.b->node->poller, uri.text, NULL, shm.b->node);
 	struct probe *connector = probe_connect(shm.a->node, &uri, NULL);
 	struct scene sim;
 
@@ -95,7 +95,7 @@ TRANSFER_TEST(region, region_is_busy_while_any_slice_of_a_transfer_is_in_it)
 	start_list(&scene, MOVE(WRITE), slices, 2);
 	CHECK_EQ(area_free(unused), 0);
 	finish_and_compare(&scene);
-	CHECK_EQ(weir_revoke(scene.a->chan, &token), 0);
+	CHECK_EQ(weir_chan_revoke(scene.a->chan, &token), 0);
 	CHECK_EQ(area_free(second), 0);
 }
 
@@ -111,14 +111,14 @@ TRANSFER_TEST(region, export_is_checked_and_its_token_says_what_it_allows)
 	unsigned int rights;
 	uint64_t length;
 
-	CHECK_EQ(weir_export(chan, region, 0, 0, READ, &token), -ERANGE);
-	CHECK_EQ(weir_export(chan, region, 1, end, READ, &token), -ERANGE);
-	CHECK_EQ(weir_export(chan, region, end, 1, READ, &token), -ERANGE);
-	CHECK_EQ(weir_export(chan, region, UINT64_MAX, 2, READ, &token), -ERANGE);
-	CHECK_EQ(weir_export(chan, region, 2, UINT64_MAX, READ, &token), -ERANGE);
-	CHECK_EQ(weir_export(chan, region, 0, 1, 0, &token), -EINVAL);
-	CHECK_EQ(weir_export(chan, region, 0, 1, READ | 4, &token), -EINVAL);
-	CHECK_EQ(weir_export(chan, scene.near->region, 0, 1, READ, &token), -EINVAL);
+	CHECK_EQ(weir_chan_export(chan, region, 0, 0, READ, &token), -EINVAL);
+	CHECK_EQ(weir_chan_export(chan, region, 1, end, READ, &token), -ERANGE);
+	CHECK_EQ(weir_chan_export(chan, region, end, 1, READ, &token), -ERANGE);
+	CHECK_EQ(weir_chan_export(chan, region, UINT64_MAX, 2, READ, &token), -ERANGE);
+	CHECK_EQ(weir_chan_export(chan, region, 2, UINT64_MAX, READ, &token), -ERANGE);
+	CHECK_EQ(weir_chan_export(chan, region, 0, 1, 0, &token), -EINVAL);
+	CHECK_EQ(weir_chan_export(chan, region, 0, 1, READ | 4, &token), -EINVAL);
+	CHECK_EQ(weir_chan_export(chan, scene.near->region, 0, 1, READ, &token), -EINVAL);
 	CHECK_EQ(node_get(scene.b->node, "exports"), 1);
 
 	token = area_export(scene.far, scene.b, end - 0x102, 0x102, WRITE);
@@ -138,12 +138,12 @@ TRANSFER_TEST(region, revoking_one_export_leaves_another_of_the_same_range)
 	struct weir_token twin = area_export(scene.far, scene.b, GUARD, KIB, BOTH_RIGHTS);
 
 	CHECK_EQ(node_get(scene.b->node, "exports"), 3);
-	CHECK_EQ(weir_revoke(other.b->chan, &twin), -ENOENT);
-	CHECK_EQ(weir_revoke(scene.b->chan, &twin), 0);
-	CHECK_EQ(weir_revoke(scene.b->chan, &twin), -ENOENT);
-	CHECK_EQ(weir_revoke(scene.b->chan, &(struct weir_token){0}), -ENOENT);
+	CHECK_EQ(weir_chan_revoke(other.b->chan, &twin), -ENOENT);
+	CHECK_EQ(weir_chan_revoke(scene.b->chan, &twin), 0);
+	CHECK_EQ(weir_chan_revoke(scene.b->chan, &twin), -ENOENT);
+	CHECK_EQ(weir_chan_revoke(scene.b->chan, &(struct weir_token){0}), -EINVAL);
 	link_close((struct link){other.a, other.b});
-	CHECK_EQ(weir_revoke(other.b->chan, &other.token), -ENOENT);
+	CHECK_EQ(weir_chan_revoke(other.b->chan, &other.token), -ENOENT);
 	CHECK_EQ(node_get(scene.b->node, "exports"), 1);
 	start(&scene, MOVE(WRITE, KIB));
 	finish_and_compare(&scene);
@@ -158,7 +158,7 @@ expect_export_refused(const struct probe *probe, struct rte_mbuf *mbuf)
 
 	CHECK(region != NULL);
 	FOR_EACH_WAY(way)
-		CHECK_EQ(weir_export(probe->chan, region, 0, 16, way, &token), -EPERM);
+		CHECK_EQ(weir_chan_export(probe->chan, region, 0, 16, way, &token), -EPERM);
 	CHECK_EQ(weir_region_free(region), 0);
 	rte_pktmbuf_free(mbuf);
 }
@@ -209,7 +209,7 @@ TRANSFER_TEST(region, pool_of_plain_buffers_can_be_exported)
 	CHECK_EQ(rte_mempool_get(pool, &block), 0);
 	region = weir_region_register(link.a->node->tx_poller, block, 4 * KIB);
 	CHECK(region != NULL);
-	CHECK_EQ(weir_export(link.a->chan, region, 0, 4 * KIB, BOTH_RIGHTS, &token),
+	CHECK_EQ(weir_chan_export(link.a->chan, region, 0, 4 * KIB, BOTH_RIGHTS, &token),
 		 target_is_proxy() ? -ENOTSUP : 0);
 	CHECK_EQ(weir_region_free(region), 0);
 	rte_mempool_free(pool);
@@ -223,7 +223,7 @@ TEST_CASE(region, own_memory_is_not_exported_through_a_daemon_and_still_serves, 
 
 	CHECK_EQ(scene.near->memory, REGISTERED);
 	FOR_EACH_WAY(way) {
-		CHECK_EQ(weir_export(scene.a->chan, scene.near->region, 0, KIB, way, &token),
+		CHECK_EQ(weir_chan_export(scene.a->chan, scene.near->region, 0, KIB, way, &token),
 			 -ENOTSUP);
 		CHECK_MENTIONS(weir_last_error(), "weir_region_alloc");
 	}
@@ -260,7 +260,8 @@ expect_keys_to_run_out_and_come_back(void)
 	uint32_t count = 1;
 	int error;
 
-	while ((error = weir_export(scene.b->chan, scene.far->region, count, 1, READ, &token)) == 0)
+	while ((error = weir_chan_export(scene.b->chan, scene.far->region, count, 1, READ,
+					 &token)) == 0)
 		CHECK_LE(++count, SOFT_KEYS);
 	CHECK_EQ(error, -ENOSPC);
 	CHECK_MENTIONS(weir_last_error(), "1024");

@@ -271,7 +271,7 @@ TRANSFER_TEST(token, revoked_token_is_dead_though_it_was_used_and_the_range_is_e
 
 		start(&scene, MOVE(way, 100));
 		finish(&scene);
-		CHECK_EQ(weir_revoke(scene.b->chan, &scene.token), 0);
+		CHECK_EQ(weir_chan_revoke(scene.b->chan, &scene.token), 0);
 		area_export(scene.far, scene.b, GUARD, LENGTH, BOTH_RIGHTS);
 		expect_no_effect(&bystander, &scene, way, scene.token, LENGTH);
 	}
@@ -300,7 +300,7 @@ TRANSFER_TEST(token, token_dies_with_its_region)
 		struct weir_token token = area_export(doomed, scene.b, 0, LENGTH, way);
 
 		CHECK_EQ(area_free(doomed), 0);
-		CHECK_EQ(weir_revoke(scene.b->chan, &token), -ENOENT);
+		CHECK_EQ(weir_chan_revoke(scene.b->chan, &token), -ENOENT);
 		/* It is likely to have the same address. */
 		area_open_exportable(scene.b->node, LENGTH);
 		expect_no_effect(&bystander, &scene, way, token, LENGTH);
@@ -327,7 +327,7 @@ await_first_byte(const struct scene *scene, enum way way)
 static void
 revoke_and_reuse(const struct scene *scene, enum way way, size_t length)
 {
-	CHECK_EQ(weir_revoke(scene->b->chan, &scene->token), 0);
+	CHECK_EQ(weir_chan_revoke(scene->b->chan, &scene->token), 0);
 	if (way == WRITE || !target_runs_on("siw0"))
 		area_set(scene->far, GUARD, length, SECRET);
 }
@@ -372,7 +372,7 @@ revoke_after_polls(const struct scene *bystander, enum way way, unsigned int pol
 	for (unsigned int i = 0; i < polls; i++)
 		node_poll(i % 2 == 0 ? scene.a->node : scene.b->node);
 	revoke_and_reuse(&scene, way, LENGTH);
-	weir_close(scene.a->chan);
+	weir_chan_close(scene.a->chan);
 	WAIT(probe_is_closed(scene.a) && probe_is_closed(scene.b));
 	if (way == READ && scene.a->transfers_failed == 0)
 		memset(scene.near->model + GUARD, OFFERED, LENGTH);

@@ -90,7 +90,7 @@ Test(config_devices, a_drivers_section_waits_until_a_device_is_needed)
 		poller_with_file("[tcp]\nclose_timeout = 1s\n[sim]\nmax_sges = 3\n");
 
 	CHECK_EQ(poller->nb_cqs, 0);
-	CHECK(weir_listen(poller, "sim://a", NULL, NULL) != NULL);
+	CHECK(weir_chan_listen(poller, "sim://a", NULL, NULL) != NULL);
 	CHECK_EQ(poller->nb_cqs, 1);
 	CHECK_EQ(poller->ports[0]->dev->caps.max_sges, 3);
 	weir_poller_destroy(poller);

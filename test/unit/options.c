@@ -4,6 +4,8 @@
 
 #include <errno.h>
 
+#include <rte_errno.h>
+
 #include "base/text.h"
 #include "common/check.h"
 #include "conf/options.h"
@@ -72,19 +74,20 @@ Test(options, an_error_names_the_option_and_what_is_allowed)
 {
 	struct weir_conf conf;
 
-	check_refused(weir_options_check("frame_size=64K"), "frame_size", "512 to 32K");
-	check_refused(weir_options_check("window_min=1"), "window_min", "2 to 4096");
-	check_refused(weir_options_check("windowmax=3"), "'windowmax'", "window_max");
-	check_refused(weir_options_check("x=3"), "'x'", "linger");
-	check_refused(weir_options_check("linger"), "linger", "1ms to 3600s");
-	check_refused(weir_options_check("accept=maybe"), "'maybe'", "auto or manual");
-	check_refused(weir_options_check("keepalive_timeout=0"), "keepalive_timeout", "or off");
-	check_refused(weir_options_check("name=123456789012345678901234567890123"), "name", "32");
-	check_refused(weir_options_check("window_min=9,window_max=8"), "window_min=9", "=8");
-	check_refused(weir_options_check("rx_align=3000"), "rx_align=3000", "power of two");
-	check_refused(weir_options_check("rx_header=16"), "rx_header", "rx_align");
-	check_refused(weir_options_check("memory=32K"), "memory", "8 frames");
-	check_refused(weir_options_check("bad\nkey=1"), "'bad?key'", "frame_size");
+	check_refused(weir_conf_init(&conf, "frame_size=64K"), "frame_size", "512 to 32K");
+	check_refused(weir_conf_init(&conf, "window_min=1"), "window_min", "2 to 4096");
+	check_refused(weir_conf_init(&conf, "windowmax=3"), "'windowmax'", "window_max");
+	check_refused(weir_conf_init(&conf, "x=3"), "'x'", "linger");
+	check_refused(weir_conf_init(&conf, "linger"), "linger", "1ms to 3600s");
+	check_refused(weir_conf_init(&conf, "accept=maybe"), "'maybe'", "auto or manual");
+	check_refused(weir_conf_init(&conf, "keepalive_timeout=0"), "keepalive_timeout", "or off");
+	check_refused(weir_conf_init(&conf, "name=123456789012345678901234567890123"), "name",
+		      "32");
+	check_refused(weir_conf_init(&conf, "window_min=9,window_max=8"), "window_min=9", "=8");
+	check_refused(weir_conf_init(&conf, "rx_align=3000"), "rx_align=3000", "power of two");
+	check_refused(weir_conf_init(&conf, "rx_header=16"), "rx_header", "rx_align");
+	check_refused(weir_conf_init(&conf, "memory=32K"), "memory", "8 frames");
+	check_refused(weir_conf_init(&conf, "bad\nkey=1"), "'bad?key'", "frame_size");
 	CHECK_EQ(weir_conf_init(&conf, NULL), 0);
 	check_refused(weir_conf_apply(&conf, WEIR_SCOPE_CHANNEL, "memory=1G"), "memory", "poller");
 }
@@ -100,6 +103,24 @@ Test(options, addresses_and_devices_are_checked)
 	CHECK_EQ(weir_dev_check("shm,ring_size=2M"), 0);
 	check_refused(weir_dev_check("shm,ring_size=1"), "ring_size", "128K to 64M");
 	check_refused(weir_dev_check("shmm"), "'shmm'", "mlx5, proxy, shm, sim, tcp, verbs");
+}
+
+Test(options, an_unknown_unit_is_refused)
+{
+	uint64_t value;
+
+	check_refused(weir_parse_number("it", "1s", WEIR_UNIT_NS + 1, 0, UINT64_MAX, &value),
+		      "unit 3", "WEIR_UNIT_");
+}
+
+Test(options, the_end_of_a_table_is_an_error_like_any_other)
+{
+	struct weir_key_info info;
+
+	CHECK(weir_option_describe(9999, &info) == -ENOENT && rte_errno == ENOENT);
+	CHECK_MENTIONS(weir_last_error(), "no option at index 9999");
+	CHECK_EQ(weir_counter_describe(9998, &info), -ENOENT);
+	CHECK_MENTIONS(weir_last_error(), "no counter at index 9998");
 }
 
 static void

@@ -151,7 +151,7 @@ VERBS_TEST(either, fallback_can_be_forbidden_at_either_end)
 
 	CHECK(probe_connect(a, &loopback, "fallback=off") == NULL);
 	CHECK_MENTIONS(weir_last_error(), "no RDMA device has the address");
-	CHECK(weir_listen(b->poller, loopback.text, "fallback=off", NULL) == NULL);
+	CHECK(weir_chan_listen(b->poller, loopback.text, "fallback=off", NULL) == NULL);
 
 	b->uri = uri_of("tcp", target_host());
 	node_listen(b, NULL);
@@ -181,7 +181,7 @@ VERBS_TEST(either, application_sees_one_request_and_its_rejection_is_final)
 	request = node_await_arrival(b);
 	cr_assert_str_eq(probe_text(request, "driver"), "verbs");
 	cr_assert_str_eq(probe_text(request, "greeting"), "hello");
-	CHECK_EQ(weir_reject(request->chan, "not today"), 0);
+	CHECK_EQ(weir_chan_reject(request->chan, "not today"), 0);
 	request->released = true;
 	EXPECT_CLOSED(probe, -EPERM);
 	CHECK_MENTIONS(weir_chan_reason(probe->chan), "not today");
@@ -200,7 +200,7 @@ VERBS_TEST(either, timeout_and_abort_end_a_channel_that_is_between_ways)
 	world.in_lockstep = false;
 	probe = probe_connect(node, &nobody, NULL);
 	WAIT(probe->chan->conn.ways.switching);
-	weir_abort(probe->chan);
+	weir_chan_abort(probe->chan);
 	EXPECT_CLOSED(probe, -ECONNABORTED);
 }
 
@@ -216,7 +216,7 @@ VERBS_TEST(either, address_that_either_driver_holds_is_in_use)
 		first->uri = uri_of(schemes[i], target_host());
 		node_listen(first, NULL);
 		uri = uri_with("rdma", target_host(), &first->uri);
-		CHECK(weir_listen(second->poller, uri.text, NULL, NULL) == NULL);
+		CHECK(weir_chan_listen(second->poller, uri.text, NULL, NULL) == NULL);
 		CHECK_EQ(rte_errno, EADDRINUSE);
 		node_unlisten(first);
 		second->uri = uri;

@@ -196,7 +196,7 @@ VERBS_TEST(handshake, what_comes_before_the_accept_has_finished_is_kept)
 	node_listen(b, "accept=manual");
 	probe = probe_connect(node_open(""), &b->uri, NULL);
 	request = node_await_arrival(b);
-	CHECK_EQ(weir_accept(request->chan, b->poller, NULL, request), 0);
+	CHECK_EQ(weir_chan_accept(request->chan, b->poller, NULL, request), 0);
 	WAIT(chan_rx_posted(&request->chan->rx) > 0);
 	b->frozen = true;
 	WAIT(probe_get(probe, "tx_control_frames") == 1);

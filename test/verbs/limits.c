@@ -119,7 +119,8 @@ VERBS_TEST(limits, on_demand_paging_is_refused_where_there_is_none)
 	CHECK_MENTIONS(weir_last_error(), "no on-demand paging");
 	CHECK(probe_connect(node_create("on_demand=on"), &either, NULL) == NULL);
 	CHECK_EQ(rte_errno, ENOTSUP);
-	CHECK(weir_listen(node_create("on_demand=on")->poller, either.text, NULL, NULL) == NULL);
+	CHECK(weir_chan_listen(node_create("on_demand=on")->poller, either.text, NULL, NULL) ==
+	      NULL);
 }
 
 VERBS_TEST(limits, burst_is_one_chain_and_one_doorbell)

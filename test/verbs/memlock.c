@@ -73,10 +73,10 @@ VERBS_TEST(memlock, limit_hit_while_accepting_leaves_the_request_to_be_answered)
 	probe = probe_connect(node_open(""), &listener->uri, NULL);
 	request = node_await_arrival(listener);
 	set_limit(32 * MIB);
-	CHECK_EQ(weir_accept(request->chan, worker->poller, NULL, request), -ENOMEM);
+	CHECK_EQ(weir_chan_accept(request->chan, worker->poller, NULL, request), -ENOMEM);
 	expect_advice(32 * MIB);
 	set_limit(RLIM_INFINITY);
-	CHECK_EQ(weir_accept(request->chan, listener->poller, NULL, request), 0);
+	CHECK_EQ(weir_chan_accept(request->chan, listener->poller, NULL, request), 0);
 	exchange(link_up(probe, request), 10);
 }
 

@@ -45,7 +45,7 @@ VERBS_TEST(routes, mlx5_refuses_another_device_and_points_to_verbs)
 	CHECK_MENTIONS(weir_last_error(), target_is_siw() ? "siw0 is not" : "rxe0 is not");
 	CHECK_MENTIONS(weir_last_error(), "verbs://");
 	uri = uri_of("mlx5", "0.0.0.0");
-	CHECK(weir_listen(node->poller, uri.text, NULL, node) == NULL && rte_errno == ENOTSUP);
+	CHECK(weir_chan_listen(node->poller, uri.text, NULL, node) == NULL && rte_errno == ENOTSUP);
 	CHECK_MENTIONS(weir_last_error(), "verbs://");
 }
 
@@ -112,7 +112,7 @@ RXE_TEST(routes, named_devices_are_the_only_ones_used)
 
 	CHECK_EQ(weir_poller_open_dev(node->poller, "verbs,device=rxe2:1"), 0);
 	CHECK_EQ(weir_poller_open_dev(node->poller, "verbs,device=rxe2"), -EEXIST);
-	CHECK(weir_listen(node->poller, elsewhere.text, NULL, NULL) == NULL);
+	CHECK(weir_chan_listen(node->poller, elsewhere.text, NULL, NULL) == NULL);
 	CHECK_MENTIONS(weir_last_error(), "is on device rxe0:1, and the poller was given rxe2:1");
 	probe = probe_connect(node, &elsewhere, NULL);
 	EXPECT_CLOSED(probe, -ENETUNREACH);
@@ -180,7 +180,7 @@ SIW_TEST(routes, source_ports_that_tcp_sockets_hold_are_passed_over)
 		struct uri uri;
 
 		snprintf(uri.text, sizeof(uri.text), "tcp://%s:%u", target_host(), port);
-		CHECK(weir_listen(holder->poller, uri.text, NULL, NULL) != NULL);
+		CHECK(weir_chan_listen(holder->poller, uri.text, NULL, NULL) != NULL);
 	}
 	for (int round = 0; round < 10; round++)
 		exchange(link_between(a, b), 1);

@@ -137,9 +137,9 @@ fuzz_client(void)
 	if (tape_flag())
 		blk_client_close(play.client);
 	if (tape_flag())
-		weir_close(play.target->chan);
+		weir_chan_close(play.target->chan);
 	else
-		weir_abort(play.target->chan);
+		weir_chan_abort(play.target->chan);
 	STEP_PATIENTLY(turn(), is_in_state(BLK_CLIENT_DOWN));
 	CHECK_EQ(play.nb_completed, play.submitted);
 	CHECK(blk_client_error(play.client) <= 0 && is_plain(blk_client_reason(play.client)));

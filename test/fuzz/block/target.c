@@ -138,8 +138,8 @@ send_hello(struct weir_region *buffers)
 	} padded = {.hello = {RTE_BE32(BLK_MAGIC), RTE_BE16(1), .max_version = RTE_BE16(1)}};
 	unsigned int rights = 3 - (tape_rarely() ? tape_below(3) : 0);
 
-	CHECK_EQ(weir_export(play.client->chan, buffers, 0, EXPORT_SIZE, rights,
-			     &padded.hello.buffers),
+	CHECK_EQ(weir_chan_export(play.client->chan, buffers, 0, EXPORT_SIZE, rights,
+				  &padded.hello.buffers),
 		 0);
 	tape_spoil(&padded.hello, offsetof(struct blk_wire_hello, client_id));
 	tape_spoil(&padded.hello.buffers, 4);
@@ -216,7 +216,7 @@ fuzz_target(void)
 	disk_reset();
 	server->frozen = true;
 	service.poller = server->poller;
-	server->listener = weir_listen(server->poller, uri.text, NULL, NULL);
+	server->listener = weir_chan_listen(server->poller, uri.text, NULL, NULL);
 	play = (struct play){.client = probe_connect(node, &uri, NULL)};
 	STEP_PATIENTLY(turn(), play.client->events[WEIR_EVENT_WRITABLE] != 0);
 	send_hello(weir_region_register(node->poller, play.buffers, EXPORT_SIZE));
@@ -230,7 +230,7 @@ fuzz_target(void)
 	}
 	STEP_PATIENTLY(turn(), (play.welcomed && play.nb_answered == play.asked) ||
 				       probe_is_closed(play.client));
-	weir_abort(play.client->chan);
+	weir_chan_abort(play.client->chan);
 	STEP_PATIENTLY(turn(), LIST_EMPTY(&service.sessions) && probe_is_closed(play.client));
 	check_disk();
 }

@@ -92,9 +92,8 @@ parse_options(const char *text)
 {
 	struct weir_conf conf;
 
-	if (!is_accepted(weir_options_check(text)))
+	if (!is_accepted(weir_conf_init(&conf, text)))
 		return;
-	CHECK(weir_conf_init(&conf, text) == 0);
 	check_dump_means(text, NULL, &weir_conf_table, &conf);
 }
 
@@ -174,10 +173,12 @@ options_write_seeds(void)
 
 	for (unsigned int i = 0; weir_option_describe(i, &key) == 0; i++) {
 		if (weir_driver_for_spec(key.scope) != NULL)
-			parse_add_seed(PARSE_SPEC, "%s,%s=%s", key.scope, key.name, key.fallback);
+			parse_add_seed(PARSE_SPEC, "%s,%s=%s", key.scope, key.name,
+				       key.default_value);
 		else
-			parse_add_seed(PARSE_OPTIONS, "%s=%s,", key.name, key.fallback);
-		parse_add_seed(PARSE_FILE, "[%s]\n%s = %s\n", key.scope, key.name, key.fallback);
+			parse_add_seed(PARSE_OPTIONS, "%s=%s,", key.name, key.default_value);
+		parse_add_seed(PARSE_FILE, "[%s]\n%s = %s\n", key.scope, key.name,
+			       key.default_value);
 	}
 	for (size_t i = 0; i < RTE_DIM(numbers); i++)
 		parse_add_seed(PARSE_NUMBER, "%s", numbers[i]);
