@@ -20,9 +20,8 @@ export_add(struct weir_chan *chan, struct weir_region *region, uint64_t offset,
 		return weir_fail(ENOTCONN, "only an open channel can export memory");
 	if (region->poller != chan->conn.poller)
 		return weir_fail(EINVAL, "the region belongs to another poller than the channel");
-	if (weir_range_holds_mbufs(region->addr + offset, fields->length))
-		return weir_fail(EPERM,
-				 "that range holds message buffers, which no peer may reach");
+	if (weir_range_check_exposable(region->addr + offset, fields->length) < 0)
+		return -EPERM;
 	export = weir_export_begin(region, chan->conn.handle.port->dev, offset, fields->length,
 				   access, &chan->exports);
 	if (export == NULL)
@@ -42,9 +41,10 @@ weir_chan_export(struct weir_chan *chan, struct weir_region *region, uint64_t of
 
 	if (weir_check_unforked() < 0)
 		return -ECHILD;
-	if (region == NULL || rights == 0 || (rights & ~TOKEN_RIGHTS))
-		return weir_fail(EINVAL, "an export needs a region, and WEIR_RIGHT_* bits");
-	if (length == 0 || !weir_range_is_within(offset, length, region->length))
+	if (region == NULL || length == 0 || rights == 0 || (rights & ~TOKEN_RIGHTS))
+		return weir_fail(EINVAL,
+				 "an export needs a region, a length and WEIR_RIGHT_* bits");
+	if (!weir_range_is_within(offset, length, region->length))
 		return weir_fail(ERANGE,
 				 "cannot export %" PRIu64 " bytes at offset %" PRIu64
 				 " of a region of %zu",
@@ -80,7 +80,7 @@ weir_chan_revoke(struct weir_chan *chan, const struct weir_token *token)
 	if (weir_check_unforked() < 0)
 		return -ECHILD;
 	if (token_decode(token, &fields) < 0)
-		return weir_fail(ENOENT, "%s", weir_last_error());
+		return -EINVAL;
 	weir_control_lock();
 	result = export_remove(chan, &fields);
 	weir_control_unlock();

@@ -233,7 +233,11 @@ tx_begin_close(struct chan_tx *tx)
 void
 weir_chan_close(struct weir_chan *chan)
 {
-	if (weir_check_unforked() == 0)
+	if (weir_check_unforked() < 0)
+		return;
+	if (weir_count_read(chan->conn.state) == CONN_REQUESTED)
+		conn_abort(&chan->conn);
+	else
 		tx_begin_close(&chan->tx);
 }
 

@@ -73,6 +73,8 @@ conn_get_u64(const struct weir_conn *conn, const char *key, uint64_t *value)
 	struct weir_traffic traffic;
 	struct weir_chan_view view;
 
+	if (weir_check_unforked() < 0)
+		return -ECHILD;
 	if (strcmp(key, "id") == 0) {
 		*value = conn->meter.id;
 		return 0;
@@ -89,6 +91,8 @@ conn_get(const struct weir_conn *conn, const char *key, char *text, size_t size)
 	struct weir_traffic traffic;
 	struct weir_chan_view view;
 
+	if (weir_check_unforked() < 0)
+		return -ECHILD;
 	conn_describe(&conn->meter.entry, &view);
 	conn_measure(&conn->meter, &traffic);
 	return weir_report_get(&(struct weir_report){&weir_chan_sheet, &view, &traffic}, key, text,

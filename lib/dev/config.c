@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The process's weir.conf. It is here because each driver has a section. */
+/* The process's options and its weir.conf. They are here because each driver adds its own. */
 
 #include <errno.h>
 #include <stdlib.h>
@@ -121,4 +121,30 @@ weir_config_dump(FILE *stream, const char *options, const char *const *specs, un
 			weir_section_write(section, &conf, stream);
 	}
 	return result;
+}
+
+/* The drivers' own options follow the library's. */
+int
+weir_option_describe(unsigned int index, struct weir_key_info *info)
+{
+	const struct weir_option_table *table = &weir_conf_table;
+	const struct weir_driver *driver = NULL;
+	const struct weir_option *option;
+	unsigned int at = index;
+
+	for (unsigned int next = 0; at >= table->count; table = &driver->options) {
+		at -= table->count;
+		driver = weir_driver_at(next++);
+		if (driver == NULL)
+			return weir_fail(ENOENT, "there is no option at index %u", index);
+	}
+	option = &table->options[at];
+	*info = (struct weir_key_info){
+		.name = option->name,
+		.scope = driver != NULL ? driver->name : weir_scope_name(option->scope),
+		.help = option->help,
+		.default_value = option->fallback,
+	};
+	weir_option_allowed(option, info->allowed, sizeof(info->allowed));
+	return 0;
 }

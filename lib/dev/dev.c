@@ -12,7 +12,6 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "conf/options.h"
 
 #define NAME_MAX_LENGTH 48
 #define EITHER_WAY "rdma://"
@@ -215,29 +214,4 @@ weir_status_text(enum weir_status status)
 	};
 
 	return texts[status < WEIR_STATUS_COUNT ? status : WEIR_STATUS_FATAL];
-}
-
-/* It is here because the drivers' own options follow the library's. */
-int
-weir_option_describe(unsigned int index, struct weir_key_info *info)
-{
-	const struct weir_option_table *table = &weir_conf_table;
-	const struct weir_driver *driver = NULL;
-	const struct weir_option *option;
-
-	for (unsigned int next = 0; index >= table->count; table = &driver->options) {
-		index -= table->count;
-		driver = weir_driver_at(next++);
-		if (driver == NULL)
-			return -ENOENT;
-	}
-	option = &table->options[index];
-	*info = (struct weir_key_info){
-		.name = option->name,
-		.scope = driver != NULL ? driver->name : weir_scope_name(option->scope),
-		.help = option->help,
-		.default_value = option->fallback,
-	};
-	weir_option_allowed(option, info->allowed, sizeof(info->allowed));
-	return 0;
 }

@@ -34,9 +34,6 @@ void weir_pools_destroy(struct weir_pools *pools);
 uint64_t weir_pools_in_use(const struct weir_pools *pools);
 uint64_t weir_pools_bytes(const struct weir_pools *pools);
 
-/* Whether any of it is in a pool of mbufs, whoever made that. */
-bool weir_range_holds_mbufs(const void *addr, size_t length);
-
 /* When the receive pool has long seemed empty: warns, once, if lcore caches are the cause. */
 void weir_pools_check_stranded(struct weir_pools *pools);
 

@@ -11,6 +11,7 @@
 
 #include "dev/dev.h"
 #include "mem/file.h"
+#include "mem/range.h"
 
 /* Of one poller. */
 #define WEIR_DEVS_MAX 16
@@ -47,12 +48,6 @@ void weir_region_destroy(struct weir_region *region);
 
 int weir_region_attach(struct weir_region *region, struct weir_dev *dev, unsigned int index);
 void weir_region_detach(struct weir_region *region, unsigned int index);
-
-static inline bool
-weir_range_is_within(uint64_t offset, uint64_t length, uint64_t size)
-{
-	return offset <= size && length <= size - offset;
-}
 
 /* Adds the export to the list of its "holder" as well. */
 struct weir_export *weir_export_begin(struct weir_region *region, struct weir_dev *dev,

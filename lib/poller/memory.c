@@ -110,8 +110,8 @@ memory_register(struct weir_poller *poller, const struct weir_memory *memory)
 
 	if (weir_check_unforked() < 0)
 		return -ECHILD;
-	if (memory->pool == NULL && (memory->addr == NULL || memory->length == 0))
-		return weir_fail(EINVAL, "there is no memory to register");
+	if (memory->pool == NULL && weir_range_check(memory->addr, memory->length) < 0)
+		return -EINVAL;
 	weir_control_lock();
 	result = memory_add(poller->home, memory);
 	weir_control_unlock();

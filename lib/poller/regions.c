@@ -28,10 +28,6 @@ region_make(struct weir_poller *poller, void *addr, size_t length, bool mappable
 
 	if (weir_check_unforked() < 0)
 		return NULL;
-	if (length == 0 || length > UINTPTR_MAX - (uintptr_t)addr) {
-		weir_fail(EINVAL, "a region cannot be empty, or run past the end of memory");
-		return NULL;
-	}
 	region = weir_region_create(addr, length, mappable);
 	if (region == NULL)
 		return NULL;
@@ -49,19 +45,19 @@ region_make(struct weir_poller *poller, void *addr, size_t length, bool mappable
 struct weir_region *
 weir_region_alloc(struct weir_poller *poller, size_t length, unsigned int flags)
 {
-	if ((flags & ~WEIR_REGION_MAPPABLE) == 0)
+	if (length == 0)
+		weir_fail(EINVAL, "a region cannot be empty");
+	else if (flags & ~WEIR_REGION_MAPPABLE)
+		weir_fail(EINVAL, "unknown region flags %#x", flags & ~WEIR_REGION_MAPPABLE);
+	else
 		return region_make(poller, NULL, length, flags & WEIR_REGION_MAPPABLE);
-	weir_fail(EINVAL, "unknown region flags %#x", flags & ~WEIR_REGION_MAPPABLE);
 	return NULL;
 }
 
 struct weir_region *
 weir_region_register(struct weir_poller *poller, void *addr, size_t length)
 {
-	if (addr != NULL)
-		return region_make(poller, addr, length, false);
-	weir_fail(EINVAL, "there is no memory to register");
-	return NULL;
+	return weir_range_check(addr, length) < 0 ? NULL : region_make(poller, addr, length, false);
 }
 
 void *

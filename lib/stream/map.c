@@ -104,6 +104,8 @@ mapping_add(struct weir_stream *stream, void *addr, size_t length, uint64_t offs
 	struct weir_dev *dev = stream->conn.qp->dev;
 	struct stream_mapping *mapping;
 
+	if (weir_range_check_exposable(addr, length) < 0)
+		return -EPERM;
 	if (stream->maps.ours == NULL)
 		stream->maps.ours = calloc(stream->peer.map_size + 1, sizeof(*mapping));
 	if (stream->maps.ours == NULL)
@@ -126,9 +128,10 @@ weir_stream_map(struct weir_stream *stream, void *addr, size_t length, uint64_t 
 
 	if (weir_check_unforked() < 0)
 		return -ECHILD;
-	if (addr == NULL || length == 0 || length > UINT32_MAX || offset > INT64_MAX - length)
-		return weir_fail(EINVAL, "a mapping needs an address, from 1 byte to under 4 GiB, "
-					 "and offsets below 2^63");
+	if (weir_range_check(addr, length) < 0)
+		return -EINVAL;
+	if (length > UINT32_MAX || offset > INT64_MAX - length)
+		return weir_fail(EINVAL, "a mapping has under 4 GiB, at offsets below 2^63");
 	if (stream->conn.state != CONN_OPEN)
 		return weir_fail(ENOTCONN, "only an open stream can map memory");
 	weir_control_lock();

@@ -43,19 +43,20 @@ weir_counter_describe(unsigned int index, struct weir_key_info *info)
 		&weir_chan_sheet,   &weir_rx_sheet,  &weir_tx_sheet,
 		&weir_poller_sheet, &weir_dev_sheet,
 	};
+	unsigned int at = index;
 
-	for (unsigned int i = 0; i < RTE_DIM(sheets); index -= sheets[i++]->count) {
-		if (index >= sheets[i]->count)
+	for (unsigned int i = 0; i < RTE_DIM(sheets); at -= sheets[i++]->count) {
+		if (at >= sheets[i]->count)
 			continue;
 		*info = (struct weir_key_info){
-			.name = sheets[i]->keys[index].name,
+			.name = sheets[i]->keys[at].name,
 			.scope = sheets[i]->scope,
-			.help = sheets[i]->keys[index].help,
-			.kind = sheets[i]->keys[index].kind,
+			.help = sheets[i]->keys[at].help,
+			.kind = sheets[i]->keys[at].kind,
 		};
 		return 0;
 	}
-	return -ENOENT;
+	return weir_fail(ENOENT, "there is no counter at index %u", index);
 }
 
 void

@@ -6,6 +6,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "conf/options.h"
 #include "traffic.h"
 
 #define US UINT64_C(1000)

@@ -79,8 +79,13 @@ mover_start(struct mover *mover, const struct mover *peer, struct weir_chan *cha
 	const struct weir_slice slices[] = {{mover->region, own, 100},
 					    {mover->region, own + 100, MOVE_LENGTH - 100}};
 	const struct weir_transfer transfer = {
-		slices, 2,	WEIR_TRANSFER_NOTIFY, &offer->token, number * MOVE_LENGTH,
-		number, number,
+		.slices = slices,
+		.nb_slices = 2,
+		.flags = WEIR_TRANSFER_NOTIFY,
+		.token = &offer->token,
+		.offset = number * MOVE_LENGTH,
+		.cookie = number,
+		.tag = number,
 	};
 	int result;
 
