@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from host import Host
-from method import Row, Unit
-from process import Process, run
-from rows import KIB, MIB, Section
+from method import Peer, Row, Unit
+from process import Process, pinned, run
+from section import Section
+from units import KIB, MIB
 from weir_perf import RUN_S, SHM_URI
 
 BLOCK_SIZE = 4 * KIB
@@ -80,12 +81,9 @@ class WeirBlk:
                               "--file", str(self.disk.file), "--read-only")
         connect = self._command(self.host.client_cpu, "--connect", SHM_URI, "--json", *self._work())
         with Process(serve) as target, Process(connect) as client:
-            output = client.finish()
+            rate = client.result(read_weir_rate)
             target.stop()
-            try:
-                return read_weir_rate(output)
-            except (ValueError, KeyError) as error:
-                raise client.failure(f"bad result: {error}") from error
+            return rate
 
     def _work(self) -> list[str]:
         return ["--bench", "--pattern", "randread", "--block-size", str(BLOCK_SIZE),
@@ -124,17 +122,14 @@ class Nbdkit:
         with Process([*self._pin(self.host.server_cpu), *serve]) as server:
             server.wait_until(ready.exists, "it listened")
             with Process([*self._pin(self.host.client_cpu), *connect]) as client:
-                try:
-                    return read_fio_rate(client.finish())
-                except (ValueError, KeyError) as error:
-                    raise client.failure(f"bad result: {error}") from error
+                return client.result(read_fio_rate)
 
     def _work(self) -> list[str]:
         return ["--rw=randread", f"--bs={BLOCK_SIZE}", f"--iodepth={DEPTH // self.connections}",
                 f"--numjobs={self.connections}"]
 
     def _pin(self, cpu: int) -> list[str]:
-        return ["taskset", "-c", str(cpu)] if self.apart else []
+        return pinned(cpu) if self.apart else []
 
 
 def _nbdkit_modes(host: Host, disk: Disk) -> tuple[Nbdkit, ...]:
@@ -151,5 +146,5 @@ def _nbdkit_modes(host: Host, disk: Disk) -> tuple[Nbdkit, ...]:
 def section(host: Host) -> Section:
     disk = Disk()
     row = Row("block-4k", f"4 KiB random reads, depth {DEPTH}", RATE, WeirBlk(host, disk),
-              "nbdkit", _nbdkit_modes(host, disk), 3)
+              [Peer("nbdkit", *_nbdkit_modes(host, disk))], 3)
     return Section("block", f"weir-blk on shm, from {FILE_MIB} MiB in tmpfs", [row], disk.filled)

@@ -4,7 +4,8 @@
 import contextlib
 import os
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,7 +27,15 @@ class Host:
         program = self.build / "test/probe"
         return float(run([str(program), str(self.server_cpu), str(self.client_cpu)]))
 
-    def foreign_seconds(self) -> float:
+    def watch_others(self) -> Callable[[], float]:
+        """The result gives the share of the two CPUs that other work has taken since this call.
+
+        A child's time counts as ours only once it has ended.
+        """
+        start, before = time.monotonic(), self._foreign_seconds()
+        return lambda: (self._foreign_seconds() - before) / (2 * (time.monotonic() - start))
+
+    def _foreign_seconds(self) -> float:
         """Add up the two CPUs' busy time, less ours and our children's, from some fixed origin."""
         stat = Path("/proc/stat").read_text()
         ticks = busy_ticks(stat, self.server_cpu) + busy_ticks(stat, self.client_cpu)

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from host import Host
-from method import Row, Unit
+from method import Peer, Row, Unit
 from process import Process
-from rows import Section
+from section import Section
 
 URI = "shm://idle"
 CHANNELS = 256
@@ -63,7 +63,7 @@ class WakeUp(IdleServer):
 def section(host: Host) -> Section:
     return Section("idle", f"idle=sleep, in an echo server with {CHANNELS} idle channels", [
         Row("idle-cpu", "CPU time", CPU_TIME, CpuTime(host, "sleep"),
-            "idle=poll", (CpuTime(host, "poll"),), 0.05),
+            [Peer("idle=poll", CpuTime(host, "poll"))], 0.05),
         Row("idle-wake", "Round trip after a pause, p99", DELAY, WakeUp(host, "sleep"),
-            "idle=poll", (WakeUp(host, "poll"),), None),
+            [Peer("idle=poll", WakeUp(host, "poll"))]),
     ], probed=False)

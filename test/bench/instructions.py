@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from host import Host
-from method import Row, Unit
+from method import Peer, Row, Unit
 from process import BenchError, Process
-from rows import Section
+from section import Section
 
 MESSAGES = 8192
 PREFIXES = {"mlx5": "dv", "verbs": "generic"}
@@ -55,7 +55,7 @@ class Count:
 def section(host: Host) -> Section:
     def row(key: str, title: str, burst: int, payload: str) -> Row:
         return Row(f"instructions-{key}", title, COUNT, Count(host, "mlx5", burst, payload),
-                   "verbs", (Count(host, "verbs", burst, payload),), 0.5)
+                   [Peer("verbs", Count(host, "verbs", burst, payload))], 0.5)
 
     return Section("instructions", "mlx5 beside verbs, MODELLED: post and poll of a 64 B message", [
         row("burst", "Inline, bursts of 32", 32, "inline"),

@@ -16,6 +16,8 @@ from typing import Protocol
 AGREEMENT = 1.25
 MIN_PAIRS = 5
 TRIALS_PER_MODE = 3
+# After one trial, and after two, a mode is given up if its peer's best leads it by this factor.
+HOPELESS = {1: 1.6, 2: 1.2}
 
 
 class Program(Protocol):
@@ -35,21 +37,37 @@ class Unit:
     scale: float
     lower_is_better: bool = False
 
+    def merit(self, figure: float) -> float:
+        """More is better."""
+        return 1 / figure if self.lower_is_better else figure
+
+
+class Peer:
+    """A program that Weir is set beside, and the ways to run it that may be its best."""
+
+    def __init__(self, name: str, *modes: Program) -> None:
+        self.name = name
+        self.modes = modes
+
 
 @dataclass(frozen=True)
 class Row:
-    """A target for Weir's figure over that of the peer in the best of its modes."""
+    """A target for Weir's figure over that of the best peer, in the best of its modes."""
 
     key: str
     title: str
     unit: Unit
     weir: Program
-    peer: str
-    modes: tuple[Program, ...]
-    target: float | None  # None for a row that only informs.
+    peers: Sequence[Peer]
+    target: float | None = None  # None for a row that only informs.
+    from_probe: float = 0  # The target holds where a cache line takes this long or longer.
 
-    def meets(self, ratio: float) -> bool:
-        if self.target is None:
+    @property
+    def modes(self) -> list[Program]:
+        return [mode for peer in self.peers for mode in peer.modes]
+
+    def meets(self, ratio: float, probe: float) -> bool:
+        if self.target is None or probe < self.from_probe:
             return True
         return ratio <= self.target if self.unit.lower_is_better else ratio >= self.target
 
@@ -63,6 +81,10 @@ class Speed:
     def __contains__(self, probe: float) -> bool:
         return self.probes[0] <= probe <= self.probes[-1]
 
+    @property
+    def typical(self) -> float:
+        return statistics.median(self.probes)
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -71,10 +93,19 @@ class Trial:
 
 
 @dataclass(frozen=True)
+class Best:
+    """A peer's best mode, and the median of its trials."""
+
+    peer: str
+    mode: Program
+    figure: float
+
+
+@dataclass(frozen=True)
 class Pair:
     weir: float
     peer: float
-    mode: str
+    peer_name: str
     probe: float
 
     @property
@@ -86,14 +117,12 @@ class Pair:
 class Summary:
     """Medians over pairs, and the range of their ratios."""
 
-    pairs: int
     weir: float
     peer: float
     ratio: float
     lowest: float
     highest: float
-    probe: float
-    modes: tuple[str, ...]
+    peers: tuple[str, ...]
 
 
 def agree(probes: Sequence[float]) -> bool:
@@ -115,34 +144,105 @@ def find_speeds(probes: Sequence[float]) -> list[Speed]:
 def summarize(pairs: Sequence[Pair]) -> Summary:
     ratios = [pair.ratio for pair in pairs]
     return Summary(
-        pairs=len(pairs),
         weir=statistics.median(pair.weir for pair in pairs),
         peer=statistics.median(pair.peer for pair in pairs),
         ratio=statistics.median(ratios),
         lowest=min(ratios),
         highest=max(ratios),
-        probe=statistics.median(pair.probe for pair in pairs),
-        modes=tuple(dict.fromkeys(pair.mode for pair in pairs)),
+        peers=tuple(dict.fromkeys(pair.peer_name for pair in pairs)),
     )
+
+
+class Trials:
+    """Runs programs between probes, and finds each peer's best mode at each speed.
+
+    Which that is depends on the machine, and on its speed. Trials are kept for a whole run, so
+    rows and sections that share a mode try it only once.
+    """
+
+    def __init__(self, probe: Callable[[], float]) -> None:
+        self.probes: list[float] = []
+        self._probe = probe
+        self._trials: dict[Program, list[Trial]] = defaultdict(list)
+
+    def start(self) -> None:
+        """Each section has its own most common speed."""
+        self.probes = [self._probe()]
+
+    def speeds(self) -> list[Speed]:
+        return find_speeds(self.probes)
+
+    def present_speed(self) -> Speed:
+        return next(speed for speed in self.speeds() if self.probes[-1] in speed)
+
+    def wait(self, pause: Callable[[], None]) -> None:
+        pause()
+        self.probes.append(self._probe())
+
+    def measure(self, program: Program) -> float:
+        """The probe after one run is also the probe before the next."""
+        figure = program.measure()
+        self.probes.append(self._probe())
+        return figure
+
+    def untried(self, peers: Sequence[Peer], unit: Unit, speed: Speed) -> list[Program]:
+        """Give the modes that need another trial."""
+        return [mode for peer in peers for mode in self._contenders(peer, unit, speed)
+                if len(self._figures(mode, speed)) < TRIALS_PER_MODE]
+
+    def try_least_tried(self, modes: Sequence[Program], speed: Speed) -> None:
+        mode = min(modes, key=lambda mode: len(self._figures(mode, speed)))
+        figure = self.measure(mode)
+        if agree(self.probes[-2:]):
+            self._trials[mode].append(Trial(figure, self.probes[-2]))
+
+    def ranking(self, peers: Sequence[Peer], unit: Unit, speed: Speed) -> list[Best]:
+        """Give each peer that has been tried, the best first."""
+        def merit(best: Best) -> float:
+            return unit.merit(best.figure)
+
+        tried = [[Best(peer.name, mode, statistics.median(figures))
+                  for mode in peer.modes if (figures := self._figures(mode, speed))]
+                 for peer in peers]
+        return sorted((max(modes, key=merit) for modes in tried if modes), key=merit, reverse=True)
+
+    def _figures(self, mode: Program, speed: Speed) -> list[float]:
+        # A trial from an earlier section may lie just outside this one's probes.
+        typical = speed.typical
+        return [trial.figure for trial in self._trials[mode]
+                if trial.probe in speed or agree((trial.probe, typical))]
+
+    def _contenders(self, peer: Peer, unit: Unit, speed: Speed) -> list[Program]:
+        """Noise only slows a run, so a mode's best trial is set against the leader's median."""
+        leader = self.ranking([peer], unit, speed)
+
+        def has_hope(figures: list[float]) -> bool:
+            return len(figures) not in HOPELESS or (
+                HOPELESS[len(figures)] * max(map(unit.merit, figures))
+                >= unit.merit(leader[0].figure))
+
+        return [mode for mode in peer.modes if has_hope(self._figures(mode, speed))]
 
 
 class Comparison:
     """Gathers pairs for every row, at whatever speed the machine has at the moment."""
 
-    def __init__(self, rows: Sequence[Row], wanted: int, probe: Callable[[], float]) -> None:
+    def __init__(self, rows: Sequence[Row], wanted: int, trials: Trials) -> None:
         self.rows = rows
         self.wanted = wanted
         self.dropped = 0
-        self._probe = probe
-        self._probes = [probe()]
-        self._trials: dict[Program, list[Trial]] = defaultdict(list)
+        self._trials = trials
         self._pairs: dict[str, list[Pair]] = defaultdict(list)
+        trials.start()
 
     def speeds(self) -> list[Speed]:
-        return find_speeds(self._probes)
+        return self._trials.speeds()
 
     def pairs(self, row: Row, speed: Speed) -> list[Pair]:
         return [pair for pair in self._pairs[row.key] if pair.probe in speed]
+
+    def ranking(self, row: Row, speed: Speed) -> list[Best]:
+        return self._trials.ranking(row.peers, row.unit, speed)
 
     def missing(self) -> int:
         """Count the pairs still wanted at the most common speed."""
@@ -151,46 +251,30 @@ class Comparison:
 
     def verdict(self, row: Row) -> bool | None:
         """Judge a row at the most common speed, unless it has too few pairs there."""
-        pairs = self.pairs(row, self.speeds()[0])
-        return row.meets(summarize(pairs).ratio) if len(pairs) >= MIN_PAIRS else None
+        speed = self.speeds()[0]
+        pairs = self.pairs(row, speed)
+        return row.meets(summarize(pairs).ratio, speed.typical) if len(pairs) >= MIN_PAIRS else None
 
     def step(self, pause: Callable[[], None]) -> None:
         """Run what the present speed lacks most, or pause if it lacks nothing."""
-        speed = next(speed for speed in self.speeds() if self._probes[-1] in speed)
+        speed = self._trials.present_speed()
         row = min(self.rows, key=lambda row: len(self.pairs(row, speed)))
         if len(self.pairs(row, speed)) >= self.wanted:
-            pause()
-            self._probes.append(self._probe())
-            return
-        # Which of a peer's modes is best depends on the machine, and on its speed.
-        figures = {mode: self._trial_figures(mode, speed) for mode in row.modes}
-        least_tried = min(row.modes, key=lambda mode: len(figures[mode]))
-        if len(figures[least_tried]) < TRIALS_PER_MODE:
-            self._run_trial(least_tried)
-            return
-        best = min if row.unit.lower_is_better else max
-        self._run_pair(row, best(row.modes, key=lambda mode: statistics.median(figures[mode])))
+            self._trials.wait(pause)
+        elif len(row.modes) == 1:
+            self._run_pair(row, row.peers[0].name, row.modes[0])
+        elif untried := self._trials.untried(row.peers, row.unit, speed):
+            self._trials.try_least_tried(untried, speed)
+        else:
+            best = self.ranking(row, speed)[0]
+            self._run_pair(row, best.peer, best.mode)
 
-    def _trial_figures(self, mode: Program, speed: Speed) -> list[float]:
-        return [trial.figure for trial in self._trials[mode] if trial.probe in speed]
-
-    def _measure(self, program: Program) -> float:
-        """The probe after one run is also the probe before the next."""
-        figure = program.measure()
-        self._probes.append(self._probe())
-        return figure
-
-    def _run_trial(self, mode: Program) -> None:
-        figure = self._measure(mode)
-        if agree(self._probes[-2:]):
-            self._trials[mode].append(Trial(figure, self._probes[-2]))
-
-    def _run_pair(self, row: Row, mode: Program) -> None:
+    def _run_pair(self, row: Row, peer: str, mode: Program) -> None:
         order = (mode, row.weir) if len(self._pairs[row.key]) % 2 else (row.weir, mode)
-        figures = {program: self._measure(program) for program in order}
-        probes = self._probes[-3:]
+        figures = {program: self._trials.measure(program) for program in order}
+        probes = self._trials.probes[-3:]
         if not agree(probes):
             self.dropped += 1
             return
         self._pairs[row.key].append(
-            Pair(figures[row.weir], figures[mode], mode.name, statistics.median(probes)))
+            Pair(figures[row.weir], figures[mode], peer, statistics.median(probes)))

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""The peers, each run through its makers' own tool."""
+"""The peers from DPDK and on TCP, each run through its makers' own tool."""
 
 import json
 import re
@@ -9,72 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from host import Host, free_hugepages
-from process import Process
-from veth import SERVER_ADDRESS, Veth, tcp_listening
+from process import Process, pinned
+from veth import SERVER_ADDRESS, Veth
 
-UCX_PORT = 13337
 MEMIF_SOCKET = "bench-memif"  # Abstract, and so private to the network namespace.
 MEMIF_RUN_S = 0.3
 TESTPMD_MEMORY_MB = 256
 SOCKPERF_PORT = 11111
 IPERF_PORT = 5201
 VETH_RUN_S = 1  # The least that sockperf and iperf3 take.
-
-
-def read_ucx_result(output: str) -> dict[str, float]:
-    """Read the CSV that "ucx_perftest -f -v" ends with."""
-    names, values = (line.split(",") for line in output.splitlines()[-2:])
-    return dict(zip(names, map(float, values), strict=True))
-
-
-def _ucx_listening() -> bool:
-    return tcp_listening(Path("/proc/net/tcp").read_text(), UCX_PORT)
-
-
-@dataclass(frozen=True)
-class Ucx:
-    """Two ucx_perftest processes over shared memory.
-
-    The figure is nanoseconds one way for a latency test, and otherwise messages a second, or
-    bytes if "in_bytes".
-    """
-
-    host: Host
-    test: str
-    size: int
-    count: int
-    settings: tuple[str, ...] = ()
-    in_bytes: bool = False
-    options: tuple[str, ...] = ()
-
-    @property
-    def name(self) -> str:
-        return " ".join([*self.settings, "ucx_perftest", *self._work()])
-
-    def measure(self) -> float:
-        with Process(self._command(self.host.server_cpu)) as server:
-            server.wait_until(_ucx_listening, "it listened")
-            connect = self._command(self.host.client_cpu, "127.0.0.1", "-f", "-v", *self._work())
-            with Process(connect) as client:
-                output = client.finish()
-                server.finish()
-                try:
-                    return self._figure(read_ucx_result(output))
-                except (ValueError, KeyError) as error:
-                    raise client.failure(f"bad result: {error}") from error
-
-    def _figure(self, result: dict[str, float]) -> float:
-        if self.test.endswith("_lat"):
-            return 1000 * result["50.0_percentile_lat"]
-        return result["overall_mr"] * (self.size if self.in_bytes else 1)
-
-    def _work(self) -> list[str]:
-        return ["-t", self.test, "-s", str(self.size), "-n", str(self.count),
-                "-w", str(self.count // 10), *self.options]
-
-    def _command(self, cpu: int, *arguments: str) -> list[str]:
-        return ["env", "UCX_TLS=sm,self", *self.settings,
-                "ucx_perftest", "-c", str(cpu), "-p", str(UCX_PORT), *arguments]
 
 
 def read_rx_rates(output: str) -> list[int]:
@@ -146,10 +89,6 @@ def read_sockperf_figure(output: str, test: str) -> float:
     return scale * float(found[1])
 
 
-def pinned(cpu: int, *command: str) -> list[str]:
-    return ["taskset", "-c", str(cpu), *command]
-
-
 @dataclass(frozen=True)
 class Sockperf:
     """A sockperf client and its server, on TCP over veth."""
@@ -171,10 +110,7 @@ class Sockperf:
         with Process([*self.veth.server_side(), *serve]) as server:
             self.veth.await_listener(server, SOCKPERF_PORT)
             with Process(connect) as client:
-                try:
-                    return read_sockperf_figure(client.finish(), self.test)
-                except ValueError as error:
-                    raise client.failure(f"bad result: {error}") from error
+                return client.result(lambda output: read_sockperf_figure(output, self.test))
 
     def _work(self) -> list[str]:
         return [self.test, "-m", str(self.size), "-t", str(VETH_RUN_S)]
@@ -205,10 +141,7 @@ class Iperf:
         with Process([*self.veth.server_side(), *serve]) as server:
             self.veth.await_listener(server, IPERF_PORT)
             with Process(connect) as client:
-                try:
-                    return read_iperf_bandwidth(client.finish())
-                except (ValueError, KeyError) as error:
-                    raise client.failure(f"bad result: {error}") from error
+                return client.result(read_iperf_bandwidth)
 
     def _work(self) -> list[str]:
         return ["-t", str(VETH_RUN_S), *self.options]

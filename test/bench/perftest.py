@@ -9,10 +9,10 @@ from pathlib import Path
 
 from host import free_hugepages
 from peers import DevicePeer
-from process import BenchError, Process, run
+from process import BenchError, Process, pinned, run
+from units import MIB
 
 PORT = 18515
-MIB = 1 << 20
 # perftest times its own clock first, and gives no figures if that was disturbed.
 ATTEMPTS = 3
 # The column of each of weir-perf's tests, and what turns it into weir-perf's unit.
@@ -66,14 +66,10 @@ class Perftest(DevicePeer):
         command = [*self._work(), "-F", "-R", "-d", device, "-i", str(port), "-p", str(PORT)]
         if free_hugepages() > 0:
             command.append("--use_hugepages")
-        with Process(["taskset", "-c", str(self.host.server_cpu), *command]) as server:
+        with Process(pinned(self.host.server_cpu, *command)) as server:
             server.wait_until(_listening, "it listened")
-            with Process(["taskset", "-c", str(self.host.client_cpu), *command,
-                          self.address]) as client:
-                try:
-                    return read_figure(client.finish(), self.test, self.size)
-                except ValueError as error:
-                    raise client.failure(f"bad result: {error}") from error
+            with Process(pinned(self.host.client_cpu, *command, self.address)) as client:
+                return client.result(lambda output: read_figure(output, self.test, self.size))
 
     def _work(self) -> list[str]:
         program = [f"ib_{self.verb}_lat"] if self.test == "lat" else [

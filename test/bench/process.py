@@ -86,10 +86,21 @@ class Process:
             raise self.failure(f"ended with status {status}")
         return self.output()
 
+    def result(self, read: Callable[[str], float]) -> float:
+        """Finish, and read a figure from the output. ValueError or KeyError says it has none."""
+        try:
+            return read(self.finish())
+        except (ValueError, KeyError) as error:
+            raise self.failure(f"bad result: {error}") from error
+
     def stop(self) -> None:
         """Ask it to end, and wait for a successful exit."""
         self._child.terminate()
         self.finish()
+
+
+def pinned(cpu: int, *command: str) -> list[str]:
+    return ["taskset", "-c", str(cpu), *command]
 
 
 def run(command: Sequence[str]) -> str:

@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from host import Host
-from method import Row
+from method import Peer, Row
 from process import Process, run
-from rows import BANDWIDTH, KIB, MIB, RATE, Section
+from section import Section
+from units import BANDWIDTH, KIB, MIB, RATE, counts_bytes
 from weir_perf import RUN_S
 
 DIRECT = "shm://bench"
@@ -48,7 +49,7 @@ class Both:
             rate = float(run([str(self.host.build / "test/both"), str(self.host.client_cpu),
                               self.listen, self.connect, self.work, str(self.size),
                               str(self.batch), f"{RUN_S * 1000:.0f}", self.options]))
-        return rate * self.size if self.size > KIB else rate
+        return rate * self.size if counts_bytes(self.size) else rate
 
     @contextlib.contextmanager
     def _daemon(self) -> Iterator[None]:
@@ -64,7 +65,8 @@ class Both:
 
 def _row(key: str, title: str, weir: Both, peer: str, other: Both,
          target: float | None = None) -> Row:
-    return Row(key, title, BANDWIDTH if weir.size > KIB else RATE, weir, peer, (other,), target)
+    unit = BANDWIDTH if counts_bytes(weir.size) else RATE
+    return Row(key, title, unit, weir, [Peer(peer, other)], target)
 
 
 def _beside_direct(host: Host) -> list[Row]:

@@ -1,54 +1,88 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""The results as text: one table for each speed that the machine had."""
+"""The results as Markdown tables, fit for a terminal and for doc/performance.md."""
 
+import math
 from collections.abc import Iterator, Sequence
 
-from method import MIN_PAIRS, Comparison, Row, Speed, Summary, Unit, summarize
+from method import MIN_PAIRS, Comparison, Row, Speed, Unit, summarize
 
-HEADINGS = ("Work", "Weir", "Peer", "", "Ratio", "Spread", "Pairs", "Probe", "Target", "")
-VERDICTS = {True: "met", False: "MISSED", None: f"undecided: under {MIN_PAIRS} pairs"}
+VERDICTS = {True: "", False: ": **missed**", None: f": undecided, under {MIN_PAIRS} pairs"}
 QUIET_SHARE = 0.05
-LEGEND = "Figures are medians. Ratio is Weir over the peer, pair by pair; spread is its range."
+LEGEND = "Figures are medians. A ratio is Weir over the peer, pair by pair."
+
+
+def number(value: float) -> str:
+    """Give three digits, or all those before the point."""
+    decimals = 2 - math.floor(math.log10(float(f"{value:.3g}"))) if value > 0 else 0
+    return f"{value:,.{max(decimals, 0)}f}"
 
 
 def _figure(value: float, unit: Unit) -> str:
-    return f"{value / unit.scale:.{2 if unit.scale > 1 else 0}f} {unit.name}"
+    return f"{number(value / unit.scale)} {unit.name}"
 
 
-def _cells(row: Row, summary: Summary | None, verdict: str) -> Sequence[str]:
+def table(headings: Sequence[str], lines: Sequence[Sequence[str]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(headings, *lines)]
+    for line in (headings, ["-" * width for width in widths], *lines):
+        yield "| " + " | ".join(cell.ljust(width) for cell, width in zip(line, widths)) + " |"
+
+
+def _target(comparison: Comparison, row: Row) -> str:
     if row.target is None:
-        target, verdict = "none", ""
-    else:
-        target = f"{'<=' if row.unit.lower_is_better else '>='} {row.target:.3g}"
-    if summary is None:
-        return (row.title, "-", row.peer, "-", "-", "-", "0", "-", target, verdict)
-    return (row.title, _figure(summary.weir, row.unit), row.peer, _figure(summary.peer, row.unit),
-            f"{summary.ratio:.2f}", f"{summary.lowest:.2f}-{summary.highest:.2f}",
-            str(summary.pairs), f"{summary.probe:.0f} ns", target, verdict)
+        return "none"
+    side = "less" if row.unit.lower_is_better else "more"
+    condition = f", from {row.from_probe:g} ns" if row.from_probe else ""
+    return f"{row.target:.3g} or {side}{condition}{VERDICTS[comparison.verdict(row)]}"
 
 
-def _table(lines: Sequence[Sequence[str]]) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(*lines)]
-    for line in lines:
-        yield "  ".join(cell.ljust(width) for cell, width in zip(line, widths)).rstrip()
+def _judged_cells(comparison: Comparison, row: Row, speed: Speed) -> list[str]:
+    pairs = comparison.pairs(row, speed)
+    if not pairs:
+        return [" or ".join(peer.name for peer in row.peers), "-", "-", "-"]
+    summary = summarize(pairs)
+    count = "" if len(pairs) == comparison.wanted else f", {len(pairs)} pairs"
+    return [" or ".join(summary.peers), _figure(summary.weir, row.unit),
+            _figure(summary.peer, row.unit),
+            f"{summary.ratio:.2f} ({summary.lowest:.2f}-{summary.highest:.2f}{count})"]
 
 
-def _results(comparison: Comparison, speed: Speed, judged: bool,
-             without: str | None = None) -> Iterator[str]:
-    lines: list[Sequence[str]] = [HEADINGS]
-    modes = []
+def _other_cell(comparison: Comparison, row: Row, speed: Speed) -> str:
+    pairs = comparison.pairs(row, speed)
+    return f"{summarize(pairs).ratio:.2f} ({len(pairs)})" if pairs else "-"
+
+
+def _results(comparison: Comparison, probed: bool) -> Iterator[str]:
+    judged, *others = comparison.speeds()
+    others = [speed for speed in others
+              if any(comparison.pairs(row, speed) for row in comparison.rows)]
+    figures = [f"{who} at {judged.typical:.0f} ns" for who in ("Weir", "Peer")]
+    return table(
+        ["Work", "Peer", *(figures if probed else ["Weir", "Peer's figure"]),
+         f"Ratio (range of {comparison.wanted} pairs)",
+         *(f"Ratio at {speed.typical:.0f} ns (pairs)" for speed in others), "Target"],
+        [[row.title, *_judged_cells(comparison, row, judged),
+          *(_other_cell(comparison, row, speed) for speed in others), _target(comparison, row)]
+         for row in comparison.rows])
+
+
+def _best_modes(comparison: Comparison) -> Iterator[str]:
+    """What each peer reached while its modes were tried, the best peer first."""
+    lines = []
+    told = []
     for row in comparison.rows:
-        pairs = comparison.pairs(row, speed)
-        summary = summarize(pairs) if pairs else None
-        lines.append(_cells(row, summary, VERDICTS[comparison.verdict(row)] if judged else ""))
-        if summary is not None:
-            tuned = [row.weir.name] if " -o " in row.weir.name else []
-            modes += [f"  {row.key}: {mode}" for mode in (*tuned, *summary.modes)]
-    yield from _table([[cell for cell, heading in zip(line, HEADINGS) if heading != without]
-                       for line in lines])
-    if modes:
-        yield "Weir's options, where any are given, and the peers' best modes:"
-        yield from modes
+        if len(row.modes) > 1 and row.modes not in told:
+            told.append(row.modes)
+            lines += [[row.title, best.peer, _figure(best.figure, row.unit), f"`{best.mode.name}`"]
+                      for best in comparison.ranking(row, comparison.speeds()[0])]
+    if lines:
+        yield from table(["Work", "Peer", "Reached in trials", "Its best mode"], lines)
+        yield ""
+
+
+def speeds_seen(speeds: Sequence[Speed]) -> str:
+    seen = ", ".join(f"{speed.probes[0]:.0f}-{speed.probes[-1]:.0f} ns ({len(speed.probes)})"
+                     for speed in speeds)
+    return f"Probes of a cache line: {seen}."
 
 
 def interference(share: float) -> str:
@@ -57,22 +91,11 @@ def interference(share: float) -> str:
     return f"Other work took {max(share, 0):.0%} of the two CPUs.{warning}"
 
 
-def render_unprobed(comparison: Comparison) -> Iterator[str]:
-    yield from _results(comparison, comparison.speeds()[0], judged=True, without="Probe")
+def render(comparison: Comparison, probed: bool = True) -> Iterator[str]:
+    yield from _results(comparison, probed)
+    yield ""
+    yield from _best_modes(comparison)
     yield LEGEND
-
-
-def render(comparison: Comparison) -> Iterator[str]:
-    speeds = comparison.speeds()
-    probes = sum(len(speed.probes) for speed in speeds)
-    for speed in speeds:
-        judged = speed is speeds[0]
-        measured = judged or any(comparison.pairs(row, speed) for row in comparison.rows)
-        note = "; targets are judged here" if judged else "" if measured else "; no pairs"
-        yield (f"Cache line in {speed.probes[0]:.0f} to {speed.probes[-1]:.0f} ns"
-               f" ({len(speed.probes)} of {probes} probes{note})")
-        if measured:
-            yield from _results(comparison, speed, judged)
-            yield ""
-    yield LEGEND
-    yield f"Pairs dropped because the speed changed under them: {comparison.dropped}."
+    if probed:
+        yield f"{speeds_seen(comparison.speeds())} Targets are judged at the first."
+        yield f"Pairs dropped because the speed changed under them: {comparison.dropped}."

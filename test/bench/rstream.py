@@ -8,8 +8,8 @@ turns, C = 1 gives the mean one-way latency, and I = 1 the bandwidth of one dire
 
 import re
 
-from peers import DevicePeer, pinned
-from process import Process
+from peers import DevicePeer
+from process import Process, pinned
 
 PORT = 7472
 SUMMARY = re.compile(r"^custom .*s +([\d.]+) +([\d.]+)\n", re.M)

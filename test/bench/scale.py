@@ -4,9 +4,10 @@
 from dataclasses import dataclass
 
 from host import Host
-from method import Row, Unit
+from method import Peer, Row, Unit
 from process import run
-from rows import LATENCY, RATE, Section
+from section import Section
+from units import LATENCY, RATE
 from weir_perf import SHM_URI, Tuning, WeirPerf
 
 MANY = 10_000
@@ -67,20 +68,20 @@ def _rows(host: Host, tuning: Tuning) -> list[Row]:
     def flood(channels: int, figure: str = "per_second") -> Crowd:
         return Crowd(host, channels, "flood", RUN_MS, f"server.{figure}")
 
-    one = (flood(1), WeirPerf(host, tuning, "rate", 64, burst=32))
+    one = Peer("on one", flood(1), WeirPerf(host, tuning, "rate", 64, burst=32))
     return [
         Row("scale-latency", "64 B one way beside 10,000 idle, median", LATENCY,
-            latency(MANY + 1), "none idle", (latency(1),), 1.2),
-        Row("scale-rate", "64 B in bursts of 32, on 1,000", RATE, flood(BUSY), "on one", one, 0.5),
+            latency(MANY + 1), [Peer("none idle", latency(1))], 1.2),
+        Row("scale-rate", "64 B in bursts of 32, on 1,000", RATE, flood(BUSY), [one], 0.5),
         Row("scale-share", "The slowest of 1,000 busy", SHARE, flood(BUSY, "least_share_percent"),
-            "its share", (Bound("an equal share", 100),), 0.5),
-        Row("scale-set-up", "Setting up 10,000", TIME, idle(MANY, "client.set_up_ms"), "the limit",
-            (Bound("5 s", 5000),), 1),
+            [Peer("its share", Bound("an equal share", 100))], 0.5),
+        Row("scale-set-up", "Setting up 10,000", TIME, idle(MANY, "client.set_up_ms"),
+            [Peer("the limit", Bound("5 s", 5000))], 1),
         Row("scale-time", "Setting up each of 10,000", TIME_EACH,
-            idle(MANY, "client.set_up_ms", True), "of 1,000",
-            (idle(BUSY, "client.set_up_ms", True),), 1.5),
+            idle(MANY, "client.set_up_ms", True),
+            [Peer("of 1,000", idle(BUSY, "client.set_up_ms", True))], 1.5),
         Row("scale-memory", "Memory for each of 10,000", MEMORY, idle(MANY, "client.bytes_each"),
-            "of 1,000", (idle(BUSY, "client.bytes_each"),), 1.01),
+            [Peer("of 1,000", idle(BUSY, "client.bytes_each"))], 1.01),
     ]
 
 

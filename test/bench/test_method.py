@@ -2,11 +2,13 @@
 """Pairing, statistics and verdicts, on a made-up machine whose speed the test sets."""
 
 import itertools
+from dataclasses import replace
 
 import pytest
 
 import report
-from method import TRIALS_PER_MODE, Comparison, Pair, Row, Unit, agree, find_speeds, summarize
+from method import (TRIALS_PER_MODE, Comparison, Pair, Peer, Row, Trials, Unit, agree, find_speeds,
+                    summarize)
 
 FAST, SLOW = 70, 280
 RATE = Unit("M/s", 1e6)
@@ -39,7 +41,8 @@ class Program:
 
 def make_row(machine, weir, *modes, unit=RATE, target=1, key="row"):
     programs = tuple(Program(machine, f"{key} mode {i}", *mode) for i, mode in enumerate(modes))
-    return Row(key, "work", unit, Program(machine, "weir", *weir), "peer", programs, target)
+    return Row(key, "work", unit, Program(machine, "weir", *weir), [Peer("peer", *programs)],
+               target)
 
 
 def take_steps(comparison, count):
@@ -48,12 +51,18 @@ def take_steps(comparison, count):
     return comparison
 
 
-def complete(machine, *rows, pairs=5):
-    comparison = Comparison(rows, pairs, machine.probe)
+def complete(machine, *rows, pairs=5, trials=None):
+    comparison = Comparison(rows, pairs, trials or Trials(machine.probe))
     for _ in range(1000):
         if not take_steps(comparison, 1).missing():
             return comparison
     pytest.fail("the comparison does not end")
+
+
+def table_cells(comparison):
+    """The cells of each line of the report's tables, less the rules under their headings."""
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in report.render(comparison)
+            if line.startswith("| ") and not line.startswith("| --")]
 
 
 def test_probes_agree_within_a_quarter():
@@ -77,30 +86,30 @@ def test_a_drift_is_cut_into_speeds_that_agree_and_do_not_overlap():
 def test_the_ratio_is_the_median_of_ratios_not_the_ratio_of_medians():
     summary = summarize([Pair(1, 1, "a", 70), Pair(4, 8, "b", 71), Pair(9, 2, "a", 75)])
     assert (summary.weir, summary.peer, summary.ratio) == (4, 2, 1)
-    assert (summary.lowest, summary.highest, summary.probe) == (0.5, 4.5, 71)
-    assert summary.modes == ("a", "b")
+    assert (summary.lowest, summary.highest) == (0.5, 4.5)
+    assert summary.peers == ("a", "b")
 
 
 def test_the_two_take_turns_to_go_first():
     machine = Machine(FAST)
     complete(machine, make_row(machine, [2], [1]), pairs=3)
     peer = "row mode 0"
-    assert machine.runs[TRIALS_PER_MODE:] == ["weir", peer, peer, "weir", "weir", peer]
+    assert machine.runs == ["weir", peer, peer, "weir", "weir", peer]
 
 
 @pytest.mark.parametrize("probes", [(SLOW, FAST), (FAST, SLOW), (SLOW, SLOW)])
 def test_a_pair_is_dropped_if_any_of_its_probes_differs(probes):
-    machine = Machine(*[FAST] * (1 + TRIALS_PER_MODE), *probes)
+    machine = Machine(FAST, *probes)
     row = make_row(machine, [2, 2], [1, 1])
-    comparison = take_steps(Comparison([row], 5, machine.probe), TRIALS_PER_MODE + 1)
+    comparison = take_steps(Comparison([row], 5, Trials(machine.probe)), 1)
     assert comparison.dropped == 1
     assert not any(comparison.pairs(row, speed) for speed in comparison.speeds())
 
 
 def test_a_trial_across_a_change_of_speed_is_repeated():
     machine = Machine(FAST, SLOW, FAST)
-    complete(machine, make_row(machine, [2, 2], [1, 1]))
-    assert machine.runs.index("weir") == TRIALS_PER_MODE + 2
+    complete(machine, make_row(machine, [2, 2], [1, 1], [1, 1]))
+    assert machine.runs.index("weir") == 2 * TRIALS_PER_MODE + 2
 
 
 @pytest.mark.parametrize("unit, best", [(RATE, 30), (LATENCY, 10)])
@@ -113,16 +122,16 @@ def test_the_peer_runs_in_its_best_mode(unit, best):
 
 def test_each_speed_has_its_own_best_mode_and_the_most_common_is_judged():
     machine = Machine(*[FAST] * 30, SLOW)
-    row = make_row(machine, [40, 4], [20, 2], [10, 5])
-    comparison = take_steps(Comparison([row], 5, machine.probe), 20)
+    row = make_row(machine, [40e6, 4e6], [20e6, 2e6], [10e6, 5e6])
+    comparison = take_steps(Comparison([row], 5, Trials(machine.probe)), 20)
     assert comparison.verdict(row) is True
     slow, fast = take_steps(comparison, 40).speeds()
     assert summarize(comparison.pairs(row, fast)).ratio == 2
     assert summarize(comparison.pairs(row, slow)).ratio == 0.8
     assert comparison.verdict(row) is False
-    text = "\n".join(report.render(comparison))
-    assert text.index("280 to 280 ns") < text.index("MISSED") < text.index("70 to 70 ns")
-    assert "met" not in text
+    cells = dict(zip(*table_cells(comparison)[:2]))
+    assert (cells["Peer at 280 ns"], cells["Ratio at 70 ns (pairs)"], cells["Target"]) == (
+        "5.00 M/s", "2.00 (5)", "1 or more: **missed**")
 
 
 def test_every_row_gets_its_pairs():
@@ -150,9 +159,54 @@ def test_four_pairs_decide_nothing():
 
 def test_the_report_sets_weir_beside_the_peer():
     machine = Machine(FAST)
-    lines = list(report.render(complete(machine, make_row(machine, [45e6], [10e6], target=3))))
-    assert " ".join(lines[2].split()) == \
-        "work 45.00 M/s peer 10.00 M/s 4.50 4.50-4.50 5 70 ns >= 3 met"
+    assert table_cells(complete(machine, make_row(machine, [45e6], [10e6], target=3))) == [
+        ["Work", "Peer", "Weir at 70 ns", "Peer at 70 ns", "Ratio (range of 5 pairs)", "Target"],
+        ["work", "peer", "45.0 M/s", "10.0 M/s", "4.50 (4.50-4.50)", "3 or more"]]
+
+
+def test_the_best_peer_is_judged_and_the_others_are_named():
+    machine = Machine(FAST)
+    old, slow, fast = (Program(machine, name, figure)
+                       for name, figure in (("a", 10e6), ("b", 5e6), ("c", 20e6)))
+    row = Row("row", "work", RATE, Program(machine, "weir", 30e6),
+              [Peer("old", old), Peer("new", slow, fast)], 2)
+    _, result, _, *reached = table_cells(complete(machine, row))
+    assert result == ["work", "new", "30.0 M/s", "20.0 M/s", "1.50 (1.50-1.50)",
+                      "2 or more: **missed**"]
+    assert reached == [["work", "new", "20.0 M/s", "`c`"], ["work", "old", "10.0 M/s", "`a`"]]
+
+
+@pytest.mark.parametrize("unit, figures", [
+    (RATE, (100, 90, 70, 50)), (LATENCY, (100, 110, 140, 200))])
+def test_a_mode_far_behind_is_given_up_early(unit, figures):
+    machine = Machine(FAST)
+    complete(machine, make_row(machine, [1], *([figure] for figure in figures), unit=unit))
+    trials = machine.runs[:machine.runs.index("weir")]
+    assert [trials.count(f"row mode {mode}") for mode in range(4)] == [3, 3, 2, 1]
+
+
+def test_a_later_section_reuses_the_search_at_the_same_speed_only():
+    machine = Machine(FAST)
+    row, trials = make_row(machine, [1, 1], [2, 2], [2, 2]), Trials(machine.probe)
+    searches = []
+    for speed in (FAST, FAST, SLOW):
+        machine.speeds, machine.runs = itertools.repeat(speed), []
+        complete(machine, row, trials=trials)
+        searches.append(machine.runs.index("weir"))
+    assert searches == [2 * TRIALS_PER_MODE, 0, 2 * TRIALS_PER_MODE]
+
+
+@pytest.mark.parametrize("from_probe, met", [(FAST, False), (FAST + 1, True)])
+def test_a_target_may_hold_only_from_some_speed(from_probe, met):
+    machine = Machine(FAST)
+    row = replace(make_row(machine, [210], [70], unit=LATENCY, target=2), from_probe=from_probe)
+    assert complete(machine, row).verdict(row) is met
+
+
+@pytest.mark.parametrize("value, text", [
+    (0, "0"), (0.02134, "0.0213"), (9.996, "10.0"), (42.24, "42.2"), (1174.2, "1,174")])
+def test_figures_have_three_digits(value, text):
+    assert report.number(value) == text
 
 
 def test_a_busy_machine_is_called_out():

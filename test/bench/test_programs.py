@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 import host
-from peers import read_iperf_bandwidth, read_rx_rates, read_sockperf_figure, read_ucx_result
+import stages
+from peers import read_iperf_bandwidth, read_rx_rates, read_sockperf_figure
 from process import BenchError, Process, run
 from weir_perf import read_figure
 
@@ -30,11 +31,18 @@ def test_a_flawed_weir_run_has_no_figure(flaw):
         read_figure(json.dumps(FLAWLESS | flaw), "rate")
 
 
-def test_ucx_columns_are_found_by_name():
-    result = read_ucx_result(
-        "iterations,50.0_percentile_lat,avg_lat,overall_lat,avg_bw,overall_bw,avg_mr,overall_mr\n"
-        "1000000,0.208,0.613,1.154,99.61,52.91,1632056,866834\n")
-    assert (result["50.0_percentile_lat"], result["overall_mr"]) == (0.208, 866834)
+def test_a_split_run_leaves_out_the_periods_in_which_it_started_and_stopped():
+    def periods(*rates):
+        return "".join(f"stats: lost=0 rx_msgs_per_s={rate} tx_msgs_per_s=1\n" for rate in rates)
+
+    assert stages.read_rate(periods(0, 2, 50, 70, 60) + "Forwarding stopped\n" + periods(3)) == 60
+    with pytest.raises(ValueError):
+        stages.read_rate(periods(0, 2))
+
+
+def test_output_with_no_figure_is_reported():
+    with Process(["echo", "no luck"]) as child, pytest.raises(BenchError, match="bad result"):
+        child.result(float)
 
 
 def test_a_half_written_testpmd_rate_is_not_read():

@@ -6,16 +6,16 @@ import ipaddress
 import os
 import subprocess
 import sys
-import time
 from dataclasses import replace
 from pathlib import Path
 
 import report
 from host import Host
-from method import Row, Unit
-from perftest import MIB, Perftest
-from rows import KIB, Section
+from method import Peer, Row, Unit
+from perftest import Perftest
 from rstream import Rstream
+from section import Section
+from units import KIB, MIB
 from weir_perf import Tuning, WeirPerf
 
 RIG = Path(__file__).resolve().parent.parent / "vm/run"
@@ -68,17 +68,18 @@ def _channel_rows(host: Host, tuning: Tuning, address: str, emulated: bool) -> l
         return WeirPerf(host, tuning, test, size, burst, seconds=RUN_S, verbs_address=address)
 
     def modes(test: str, size: int, counts: tuple[int, int],
-              *options: tuple[str, ...]) -> tuple[Perftest, ...]:
+              *options: tuple[str, ...]) -> list[Peer]:
         """The counts are for about RUN_S, on rxe and on a card."""
         count = counts[0] if emulated else counts[1]
-        return tuple(Perftest(host, address, test, size, count, mode) for mode in options)
+        return [Peer("ib_send_lat" if test == "lat" else "ib_send_bw",
+                     *(Perftest(host, address, test, size, count, mode) for mode in options))]
 
     return [
-        Row("verbs-burst", "64 B, bursts of 32", RATE, weir("rate", 64, burst=32), "ib_send_bw",
+        Row("verbs-burst", "64 B, bursts of 32", RATE, weir("rate", 64, burst=32),
             modes("rate", 64, (32_000, 3_200_000), INLINE, POST_LISTS, POST_LISTS + INLINE), 5),
-        Row("verbs-latency", "64 B one way, median", LATENCY, weir("lat", 64), "ib_send_lat",
+        Row("verbs-latency", "64 B one way, median", LATENCY, weir("lat", 64),
             modes("lat", 64, (20_000, 300_000), ("-I", "0"), INLINE), 1.15),
-        Row("verbs-1m", "1 MiB", BANDWIDTH, weir("bw", MIB), "ib_send_bw",
+        Row("verbs-1m", "1 MiB", BANDWIDTH, weir("bw", MIB),
             modes("bw", MIB, (32, 5000), (), ("-t", "4")), 0.9),
     ]
 
@@ -91,7 +92,8 @@ def _transfer_rows(host: Host, tuning: Tuning, address: str, emulated: bool) -> 
         weir = WeirPerf(host, tuning.one_sided(op), "bw", MIB, seconds=RUN_S, verbs_address=address)
         modes = tuple(Perftest(host, address, "bw", MIB, 32 if emulated else 5000, mode, op)
                       for mode in ((), ("-t", "4"), ("-t", "1")))
-        return Row(f"verbs-{op}", f"1 MiB {op}s", BANDWIDTH, weir, f"ib_{op}_bw", modes, 0.9)
+        return Row(f"verbs-{op}", f"1 MiB {op}s", BANDWIDTH, weir, [Peer(f"ib_{op}_bw", *modes)],
+                   0.9)
 
     return [row("write"), row("read")]
 
@@ -105,7 +107,7 @@ def _stream_rows(host: Host, tuning: Tuning, address: str, emulated: bool, test:
         modes = RSTREAM_MODES + (RSTREAM_RINGS if test == "bw" or size == MIB else ())
         peers = tuple(Rstream(host, address, test, size, count, mode) for mode in modes)
         title, unit = (f"{title} one way, mean", LATENCY) if test == "lat" else (title, BANDWIDTH)
-        return Row(f"rstream-{test}-{key}", title, unit, weir, "rstream", peers, 1)
+        return Row(f"rstream-{test}-{key}", title, unit, weir, [Peer("rstream", *peers)], 1)
 
     return [row(64, "64", "64 B"), row(4 * KIB, "4k", "4 KiB"), row(MIB, "1m", "1 MiB")]
 
@@ -115,7 +117,7 @@ def _direct_rows(host: Host, tuning: Tuning, address: str) -> list[Row]:
         direct, generic = (WeirPerf(host, replace(tuning, rdma_driver=driver), test, 64, burst,
                                     seconds=RUN_S, verbs_address=address)
                            for driver in ("mlx5", "verbs"))
-        return Row(f"mlx5-{key}", title, unit, direct, "verbs", (generic,), None)
+        return Row(f"mlx5-{key}", title, unit, direct, [Peer("verbs", generic)])
 
     return [row("burst", "64 B, bursts of 32", RATE, "rate", 32),
             row("single", "64 B, one at a time", RATE, "rate", 1),
@@ -143,11 +145,10 @@ def sections(host: Host, tuning: Tuning, args: argparse.Namespace) -> list[Secti
                 *direct)]
 
 
-def _rerun(wrapper: list[str], sections: list[Section], *more: str) -> bool:
-    """Run this program again for these sections alone, and return whether that went well."""
-    keys = ",".join(row.key for section in sections for row in section.rows)
+def _rerun(wrapper: list[str], keys: list[str], *more: str) -> bool:
+    """Run this program again for these rows alone, and return whether that went well."""
     sys.stdout.flush()
-    command = [*wrapper, sys.executable, "-B", *sys.argv, "--only", keys, *more]
+    command = [*wrapper, sys.executable, "-B", *sys.argv, "--only", ",".join(keys), *more]
     return subprocess.run(["setpriv", "--pdeathsig", "TERM", *command],
                           stdin=subprocess.DEVNULL).returncode == 0
 
@@ -155,23 +156,23 @@ def _rerun(wrapper: list[str], sections: list[Section], *more: str) -> bool:
 def _measure_in_guest(host: Host, verbs: Section, time_limit: int) -> bool:
     """Only from outside can it be seen who else used the CPUs."""
     os.sched_setaffinity(0, {host.server_cpu, host.client_cpu})
-    start, foreign = time.monotonic(), host.foreign_seconds()
-    good = _rerun([str(RIG), "--timeout", str(time_limit + GUEST_SPARE_S)], [verbs],
+    foreign_share = host.watch_others()
+    good = _rerun([str(RIG), "--timeout", str(time_limit + GUEST_SPARE_S)], verbs.keys,
                   "--in-guest", "--cpus", "0,1", "--no-reserve")
-    share = (host.foreign_seconds() - foreign) / (2 * (time.monotonic() - start))
-    print(report.interference(share))
+    print(report.interference(foreign_share()))
     return good
 
 
-def delegate(host: Host, wanted: list[Section], args: argparse.Namespace) -> bool:
+def delegate(host: Host, wanted: list[Section], more_keys: list[str],
+             args: argparse.Namespace) -> bool:
     """Give each section on verbs a process: its device is not in the others' network namespace."""
-    others = [section for section in wanted if not section.on_verbs]
+    others = [key for section in wanted if not section.on_verbs for key in section.keys] + more_keys
     good = not others or _rerun([], others)
-    for section in wanted[len(others):]:
-        if section is not wanted[0]:
+    for section in (section for section in wanted if section.on_verbs):
+        if others or section is not wanted[0]:
             print()
         if args.verbs_address is not None:
-            good &= _rerun([], [section])
+            good &= _rerun([], section.keys)
         else:
             good &= _measure_in_guest(host, section, args.time_limit)
     return good

@@ -11,9 +11,9 @@ CLIENT_ADDRESS = "10.0.0.1"
 SERVER_ADDRESS = "10.0.0.2"
 
 
-def tcp_listening(table: str, port: int) -> bool:
-    """Look for an IPv4 listener in the text of /proc/net/tcp."""
-    return f":{port:04X} 00000000:0000 0A" in table
+def tcp_listening(port: int, pid: int | str = "self") -> bool:
+    """Look for an IPv4 listener in the network namespace of a process."""
+    return f":{port:04X} 00000000:0000 0A" in Path(f"/proc/{pid}/net/tcp").read_text()
 
 
 def _bring_up(enter: list[str], link: str, address: str) -> None:
@@ -42,5 +42,4 @@ class Veth:
         return ["nsenter", f"--net=/proc/{self._holder}/ns/net"]
 
     def await_listener(self, server: Process, port: int) -> None:
-        table = Path(f"/proc/{self._holder}/net/tcp")
-        server.wait_until(lambda: tcp_listening(table.read_text(), port), "it listened")
+        server.wait_until(lambda: tcp_listening(port, self._holder), "it listened")

@@ -16,9 +16,10 @@ from pathlib import Path
 from typing import Any
 
 from host import Host
-from method import Row
+from method import Peer, Row
 from process import TIMEOUT_S, BenchError, Process
-from rows import RATE, Section
+from section import Section
+from units import RATE
 
 URI = "shm://watched"
 READINGS_PER_S = 100
@@ -119,12 +120,10 @@ class Slice:
 
 def section(host: Host) -> Section:
     flood = Flood(host)
-    unread = (Slice(flood, "the same channel, with no reader"),)
+    unread = [Peer("unread", Slice(flood, "the same channel, with no reader"))]
     return Section("telemetry", f"telemetry, both ends read {READINGS_PER_S} times a second", [
         Row("watched", "Less the reader's CPU time", RATE, Slice(flood, "read", True, True),
-            "unread", unread, 0.97),
-        Row("watched-all", "With the reader's CPU time", RATE, Slice(flood, "read", True),
-            "unread", unread, None),
-        Row("watched-not", "Control: not read", RATE, Slice(flood, "not read"),
-            "unread", unread, None),
+            unread, 0.97),
+        Row("watched-all", "With the reader's CPU time", RATE, Slice(flood, "read", True), unread),
+        Row("watched-not", "Control: not read", RATE, Slice(flood, "not read"), unread),
     ], flood.running, probed=False, pairs_factor=PAIRS_FACTOR)

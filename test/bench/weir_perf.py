@@ -31,9 +31,14 @@ class Tuning:
     both: tuple[str, ...] = ()
     client: tuple[str, ...] = ()
     rdma_driver: str = "verbs"
+    eal: tuple[str, ...] = ()
 
     def ahead(self, *both: str) -> "Tuning":
         return replace(self, both=(*both, *self.both))
+
+    def without_hugepages(self) -> "Tuning":
+        """EAL has the pools, and the driver its rings."""
+        return replace(self.ahead("--dev", "shm,hugepages=off"), eal=("--no-huge",))
 
     def on_stream(self, copy: str) -> "Tuning":
         return replace(self.ahead("--stream"), client=("--copy", copy, *self.client))
@@ -58,7 +63,8 @@ class WeirPerf:
     @property
     def name(self) -> str:
         way = [] if self.verbs_address is None else [f"by {self.tuning.rdma_driver}://"]
-        return " ".join(["weir-perf", *self._work(), *self.tuning.both, *way])
+        eal = [*self.tuning.eal, "--"] if self.tuning.eal else []
+        return " ".join(["weir-perf", *eal, *self._work(), *self.tuning.both, *way])
 
     def measure(self) -> float:
         uri = self._uri()
@@ -66,12 +72,9 @@ class WeirPerf:
         listen = self._command(self.host.server_cpu, "--listen", uri, "--once")
         connect = self._command(self.host.client_cpu, "--connect", uri, "--json", *self._work())
         with Process([*enter, *listen]) as server, Process(connect) as client:
-            output = client.finish()
+            figure = client.result(lambda output: read_figure(output, self.test, self.mean))
             server.finish()
-            try:
-                return read_figure(output, self.test, self.mean)
-            except (ValueError, KeyError) as error:
-                raise client.failure(f"bad result: {error}") from error
+            return figure
 
     def _uri(self) -> str:
         if self.verbs_address is not None:
@@ -85,4 +88,4 @@ class WeirPerf:
 
     def _command(self, cpu: int, *arguments: str) -> list[str]:
         program = self.host.build / "bin/weir-perf"
-        return [str(program), "-l", str(cpu), "--", *arguments, *self.tuning.both]
+        return [str(program), "-l", str(cpu), *self.tuning.eal, "--", *arguments, *self.tuning.both]
