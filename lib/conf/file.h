@@ -35,6 +35,8 @@ struct weir_file {
 	STAILQ_HEAD(, weir_setting) settings; /* A later one beats an earlier one. */
 };
 
+/* file.c */
+
 /* An empty file, which knows the sections of the library's own options. */
 void weir_file_init(struct weir_file *file);
 
@@ -46,6 +48,8 @@ int weir_file_read(struct weir_file *file, const char *path, const char *program
 
 /* Forgets what was read. */
 void weir_file_clear(struct weir_file *file);
+
+/* settings.c */
 
 /* Sets in "conf", the struct that "table" describes, what the file says of it. */
 void weir_file_apply(const struct weir_file *file, const struct weir_option_table *table,

@@ -212,6 +212,11 @@ void conn_open(struct weir_conn *conn, uint64_t id);
 
 struct weir_listener *conn_listen(const struct conn_ops *ops, struct weir_poller *poller,
 				  const char *uri, const char *options, void *context);
+
+/* answer.c */
+
+/* Hands a request to the poller of "port", which may be another thread's. */
+void conn_accept_onto(struct weir_conn *conn, struct weir_port *port);
 int conn_accept(struct weir_conn *conn, struct weir_poller *poller, const char *options,
 		void *context);
 int conn_reject(struct weir_conn *conn, const char *reason);
