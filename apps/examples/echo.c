@@ -58,6 +58,8 @@ run(struct weir_poller *poller, bool serving)
 			continue;
 		if (event.type == WEIR_EVENT_CLOSED)
 			break;
+		if (event.type == WEIR_EVENT_LISTENER_FAILED)
+			errx(1, "the device was removed");
 		if (!serving)
 			print_reply(event.chan);
 		else if (outgoing == NULL) /* Not reading is what slows the sender down. */
@@ -79,7 +81,8 @@ main(int argc, char **argv)
 
 	if (argc != 2 && argc != 3)
 		errx(2, "give an address to serve at, or an address and a text to send");
-	if (weir_eal_init(0, NULL, NULL, 0) < 0 || (poller = weir_poller_create(NULL)) == NULL)
+	if (weir_eal_init(0, NULL, NULL, 0) < 0 ||
+	    (poller = weir_poller_create("max_channels=1")) == NULL)
 		errx(1, "%s", weir_last_error());
 	if (serving ? weir_chan_listen(poller, argv[1], NULL, NULL) == NULL
 		    : weir_chan_connect(poller, argv[1], NULL, NULL) == NULL)

@@ -19,6 +19,12 @@ def test_the_text_comes_back(lab, text):
     assert lab.sockets() == []
 
 
+def test_a_second_client_is_refused(lab):
+    lab.start(ECHO, URI)
+    lab.testpmd_client("--forward-mode", "rxonly").says("connected to")
+    lab.start(ECHO, URI, "text").exits(1).says("max_channels=1")
+
+
 def test_a_bad_address_is_explained(lab):
     lab.start(ECHO, "pigeon://x", "text").exits(1).says("pigeon")
 
