@@ -415,7 +415,7 @@ blk_client_create(struct weir_poller *poller, struct weir_region *region, uint64
 void
 blk_client_destroy(struct blk_client *client)
 {
-	if (client != NULL && client->chan != NULL)
+	if (client != NULL)
 		weir_chan_release(client->chan);
 	free(client);
 }

@@ -19,15 +19,6 @@
 #define SECTOR_MAX (64u << 10)
 #define RETRY_NS (2 * APP_MS)
 
-static uint64_t
-now_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * APP_SECOND + now.tv_nsec;
-}
-
 /*
  * The lock belongs to the open file, which each request in io_uring refers to. So it outlasts
  * a killed target for as long as one of its writes could still land.
@@ -52,12 +43,12 @@ open_locked(struct file *file, bool is_device)
 static bool
 claim(struct file *file, bool is_device, uint64_t timeout_ns)
 {
-	uint64_t deadline = now_ns() + timeout_ns;
+	uint64_t deadline = app_now_ns() + timeout_ns;
 	int error = open_locked(file, is_device);
 
 	if (error == EBUSY && timeout_ns > 0)
 		app_log("waiting for %s, which is in use", file->path);
-	while (error == EBUSY && now_ns() < deadline && !app_stop_requested()) {
+	while (error == EBUSY && app_now_ns() < deadline && !app_stop_requested()) {
 		nanosleep(&(struct timespec){.tv_nsec = RETRY_NS}, NULL);
 		error = open_locked(file, is_device);
 	}

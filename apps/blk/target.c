@@ -30,8 +30,7 @@ struct target {
 static void
 stop_listening(struct target *target)
 {
-	if (target->listener != NULL)
-		weir_listener_close(target->listener);
+	weir_listener_close(target->listener);
 	target->listener = NULL;
 }
 

@@ -18,7 +18,10 @@
 #define ADDRESS_FLAGS "--listen, --once, --connect, "
 #define COMMON_FLAGS "--dev, -o, --config, --show-config, --help, --version"
 
-/* The arguments that are left, and the one in hand. */
+/*
+ * The arguments that are left, and the one in hand. getopt_long() would take any prefix of a
+ * flag, so that adding a flag could break a script.
+ */
 struct cursor {
 	char **rest;
 	char name[64];
@@ -108,32 +111,15 @@ take_dev(struct cursor *cursor, struct app_args *args)
 	args->devs[args->dev_count++] = spec;
 }
 
-/* weir.conf may have them for every program, but here they would only seem to work. */
-static void
-refuse_daemon_options(const char *options)
-{
-	struct weir_key_info info;
-	char key[64];
-
-	for (unsigned int i = 0; weir_option_describe(i, &info) == 0; i++) {
-		snprintf(key, sizeof(key), ",%s=", info.name);
-		if (strcmp(info.scope, "proxyd") == 0 && strstr(options, key) != NULL)
-			app_bad_usage("%s is an option of weir-proxyd; give it to the daemon",
-				      info.name);
-	}
-}
-
-static void
-take_options(struct cursor *cursor, struct app_args *args)
+void
+app_args_override(struct app_args *args, const char *options)
 {
 	char *joined;
 
-	if (asprintf(&joined, "%s,%s", args->overrides ?: "", take_value(cursor)) < 0) {
-		app_log("out of memory");
-		exit(EXIT_FAILURE);
-	}
+	if (asprintf(&joined, "%s,%s", args->overrides ?: "", options) < 0)
+		joined = NULL;
 	free(args->overrides);
-	args->overrides = joined;
+	args->overrides = app_need(joined);
 }
 
 static void
@@ -160,7 +146,7 @@ parse_common_flag(struct cursor *cursor, struct app_args *args, const struct app
 	} else if (cursor_is(cursor, "--dev")) {
 		take_dev(cursor, args);
 	} else if (cursor_is(cursor, "-o")) {
-		take_options(cursor, args);
+		app_args_override(args, take_value(cursor));
 	} else if (cursor_is(cursor, "--config")) {
 		take_config(cursor, args);
 	} else if (cursor_is(cursor, "--show-config")) {
@@ -284,8 +270,8 @@ app_args_parse(struct app_args *args, const struct app_usage *usage, int argc, c
 		app_bad_usage("--once is allowed only with --listen");
 	if (usage->is_daemon && (args->listen != NULL || args->connect != NULL))
 		app_bad_usage("--listen and --connect are for its clients; give it --dev DRIVER");
-	if (!usage->is_daemon && args->overrides != NULL)
-		refuse_daemon_options(args->overrides);
+	if (args->overrides != NULL)
+		app_config_check_overrides(args->overrides, usage->is_daemon);
 	app_config_load(args);
 }
 

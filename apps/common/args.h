@@ -66,6 +66,9 @@ void app_args_parse(struct app_args *args, const struct app_usage *usage, int ar
  */
 void app_args_default_options(struct app_args *args, const char *defaults);
 
+/* Adds @options as if by one more -o. */
+void app_args_override(struct app_args *args, const char *options);
+
 void app_args_free(struct app_args *args);
 
 #endif /* APP_ARGS_H */

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The apps keep time in TSC cycles. These need EAL. */
+/* The apps keep time in TSC cycles, or in nanoseconds where EAL may not be running. */
 
 #ifndef APP_CLOCK_H
 #define APP_CLOCK_H
 
 #include <stdint.h>
+#include <time.h>
 
 #include <rte_cycles.h>
 
@@ -23,6 +24,16 @@ static inline double
 app_seconds(uint64_t cycles)
 {
 	return (double)cycles / (double)rte_get_tsc_hz();
+}
+
+/* Needs no EAL, and is safe in a signal handler. */
+static inline uint64_t
+app_now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * APP_SECOND + now.tv_nsec;
 }
 
 #endif /* APP_CLOCK_H */

@@ -4,6 +4,8 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
+#include <strings.h>
 
 #include <rte_errno.h>
 
@@ -19,6 +21,44 @@ report_failure(void)
 
 	fprintf(stderr, "%s: %s\n", program_invocation_short_name, weir_last_error());
 	return status;
+}
+
+bool
+app_option_is_daemons(const struct weir_key_info *option)
+{
+	return strcmp(option->scope, "proxyd") == 0;
+}
+
+/* The library's options come first, so one of them hides a driver's of the same name. */
+static bool
+find_option(const char *key, struct weir_key_info *option)
+{
+	for (unsigned int i = 0; weir_option_describe(i, option) == 0; i++)
+		if (strcasecmp(option->name, key) == 0)
+			return true;
+	return false;
+}
+
+static void
+check_override(const char *pair, bool is_daemon)
+{
+	struct weir_key_info option;
+	char key[64];
+
+	if (sscanf(pair, " %63[^=, \t]", key) != 1 || !find_option(key, &option))
+		return;
+	if (!is_daemon && app_option_is_daemons(&option))
+		app_bad_usage("%s is an option of weir-proxyd; give it to the daemon", option.name);
+	if (weir_dev_check(option.scope) == 0)
+		app_bad_usage("%s is an option of a driver; give it as --dev DRIVER,%s=VALUE",
+			      option.name, option.name);
+}
+
+void
+app_config_check_overrides(const char *overrides, bool is_daemon)
+{
+	for (const char *comma = overrides; (comma = strchr(comma, ',')) != NULL; comma++)
+		check_override(comma + 1, is_daemon);
 }
 
 void

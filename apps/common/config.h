@@ -9,7 +9,17 @@
 
 #include <rte_common.h>
 
+#include <weir.h>
+
 #include "common/args.h"
+
+bool app_option_is_daemons(const struct weir_key_info *option);
+
+/*
+ * Exits if a -o, each of which follows a comma, belongs elsewhere. weir.conf may have the
+ * daemon's options for every program, but on another's command line they would only seem to work.
+ */
+void app_config_check_overrides(const char *overrides, bool is_daemon);
 
 /* Reads the file that --config names, or the usual one. Exits if it is bad. */
 void app_config_load(const struct app_args *args);

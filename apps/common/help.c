@@ -8,6 +8,8 @@
 
 #include <weir.h>
 
+#include "common/config.h"
+
 static const char address_flags[] =
 	"  --listen URI          Wait for peers at an address: shm://NAME on this host, or\n"
 	"                        rdma://, verbs://, mlx5:// or tcp://HOST:PORT between hosts,\n"
@@ -42,12 +44,14 @@ print_flag(const struct app_flag *flag)
 }
 
 static void
-print_options(void)
+print_options(bool is_daemon)
 {
 	struct weir_key_info info;
 	const char *scope = "";
 
 	for (unsigned int i = 0; weir_option_describe(i, &info) == 0; i++) {
+		if (!is_daemon && app_option_is_daemons(&info))
+			continue;
 		if (strcmp(scope, info.scope) != 0)
 			printf("\nOptions (%s):\n", info.scope);
 		scope = info.scope;
@@ -64,7 +68,8 @@ app_print_help(const struct app_usage *usage)
 	       usage->summary);
 	for (unsigned int i = 0; i < usage->flag_count; i++)
 		print_flag(&usage->flags[i]);
-	printf("\n%s%s\nSizes take K, M and G; times take us, ms and s.\n",
+	printf("\n%s%s\nSizes take K, M and G; times take us, ms and s. The defaults below are the\n"
+	       "library's; --show-config has those that this program chooses.\n",
 	       usage->is_daemon ? "" : address_flags, common_flags);
-	print_options();
+	print_options(usage->is_daemon);
 }

@@ -16,8 +16,7 @@
  */
 void app_fill_standard_fds(void);
 
-/* Turns each byte of @text that is not part of a printable UTF-8 character into '?'. Gives @text.
- */
+/* Gives @text, with '?' for each byte that is not part of a printable UTF-8 character. */
 char *app_make_plain(char *text);
 
 /* One line of plain text on stderr, after the program's name. */

@@ -5,7 +5,8 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdint.h>
-#include <time.h>
+
+#include "common/clock.h"
 
 /* timeout(1) and service managers signal a process and then its group. That is one request. */
 #define SAME_REQUEST_MS 1000
@@ -18,12 +19,9 @@ static void (*before_death)(void);
 static void
 on_signal(int number)
 {
-	struct timespec now;
-	int64_t now_ms;
+	int64_t now_ms = (int64_t)(app_now_ns() / APP_MS);
 	int64_t first_ms = 0;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	now_ms = now.tv_sec * 1000 + now.tv_nsec / 1000000;
 	if (__atomic_compare_exchange_n(&first_signal_ms, &first_ms, now_ms, false,
 					__ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
 		__atomic_store_n(&app_stop_flag, true, __ATOMIC_RELAXED);

@@ -14,6 +14,7 @@
 #include <rte_eal.h>
 #include <rte_random.h>
 
+#include "common/clock.h"
 #include "ledger.h"
 #include "log.h"
 #include "nbdkit.h"
@@ -191,7 +192,7 @@ turn(struct link *link)
 {
 	struct blk_completion completions[COMPLETIONS_PER_POLL];
 	unsigned int count = blk_client_poll(link->client, completions, RTE_DIM(completions));
-	uint64_t now = clock_now();
+	uint64_t now = app_now_ns();
 
 	/* A welcome is no proof that the target works, and so does not end the backing off. */
 	if (count > 0 && completions[0].status != -ECONNRESET)
@@ -210,11 +211,11 @@ turn(struct link *link)
 static void
 take_leave(struct blk_client *client)
 {
-	uint64_t deadline = clock_now() + EXIT_PATIENCE;
+	uint64_t deadline = app_now_ns() + EXIT_PATIENCE;
 	struct blk_completion unused;
 
 	blk_client_close(client);
-	while (blk_client_state(client) != BLK_CLIENT_DOWN && clock_now() < deadline)
+	while (blk_client_state(client) != BLK_CLIENT_DOWN && app_now_ns() < deadline)
 		blk_client_poll(client, &unused, 1);
 }
 

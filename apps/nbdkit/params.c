@@ -9,6 +9,7 @@
 
 #include <weir.h>
 
+#include "common/clock.h"
 #include "nbdkit.h"
 #include "queue.h"
 

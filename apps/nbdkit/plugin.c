@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/clock.h"
 #include "ledger.h"
 #include "link.h"
 #include "log.h"
@@ -51,11 +52,11 @@ plugin_after_fork(void)
 static int
 await_disk(struct blk_info *disk)
 {
-	uint64_t start = clock_now();
+	uint64_t start = app_now_ns();
 	struct link_status status;
 
 	while (!(status = link_status()).has_disk) {
-		uint64_t waited = clock_now() - start;
+		uint64_t waited = app_now_ns() - start;
 
 		if (status.broken || (status.trouble[0] != '\0' && waited >= OPEN_PATIENCE) ||
 		    waited >= params.timeout) {

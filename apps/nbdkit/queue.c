@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/queue.h>
 
+#include "common/clock.h"
 #include "ledger.h"
 #include "nbdkit.h"
 
@@ -230,7 +231,7 @@ queue_run(const struct request *request)
 	struct job job = {
 		.request = request,
 		.changed = PTHREAD_COND_INITIALIZER,
-		.since = clock_now(),
+		.since = app_now_ns(),
 		.answered = TAILQ_HEAD_INITIALIZER(job.answered),
 	};
 
@@ -276,7 +277,7 @@ piece_answer(struct piece *piece, int status)
 	piece->state = PIECE_HELD;
 	piece->status = status;
 	TAILQ_INSERT_TAIL(&piece->job->answered, piece, next);
-	piece->job->since = queue.last_answer = clock_now();
+	piece->job->since = queue.last_answer = app_now_ns();
 	pthread_cond_signal(&piece->job->changed);
 }
 
@@ -344,7 +345,7 @@ queue_is_stalled(uint64_t patience)
 	uint64_t now;
 
 	pthread_mutex_lock(&queue.lock);
-	now = clock_now();
+	now = app_now_ns();
 	TAILQ_FOREACH(job, &queue.running, next)
 		stalled |= now - job->since >= patience;
 	TAILQ_FOREACH(job, &queue.starved, next)
@@ -382,7 +383,7 @@ queue_expire(uint64_t patience, int error)
 	uint64_t now;
 
 	pthread_mutex_lock(&queue.lock);
-	now = clock_now();
+	now = app_now_ns();
 	while ((job = TAILQ_FIRST(&queue.starved)) != NULL &&
 	       now - starved_since(job) >= patience) {
 		job_end_starving(job);

@@ -57,10 +57,8 @@ perf_conn_abort(const struct perf_conn *conn)
 void
 perf_conn_release(const struct perf_conn *conn)
 {
-	if (conn->stream != NULL)
-		weir_stream_release(conn->stream);
-	else if (conn->chan != NULL)
-		weir_chan_release(conn->chan);
+	weir_stream_release(conn->stream);
+	weir_chan_release(conn->chan);
 }
 
 const char *

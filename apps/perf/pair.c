@@ -126,10 +126,7 @@ reap_server(struct pair *pair, int timeout_ms)
 static void
 clear_address(struct weir_poller *poller, const char *uri)
 {
-	struct weir_listener *listener = weir_chan_listen(poller, uri, NULL, NULL);
-
-	if (listener != NULL)
-		weir_listener_close(listener);
+	weir_listener_close(weir_chan_listen(poller, uri, NULL, NULL));
 }
 
 static bool

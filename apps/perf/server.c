@@ -48,8 +48,7 @@ struct server {
 static void
 stop_listening(struct server *server)
 {
-	if (server->listener != NULL)
-		weir_listener_close(server->listener);
+	weir_listener_close(server->listener);
 	server->listener = NULL;
 }
 

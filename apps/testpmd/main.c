@@ -142,12 +142,10 @@ check_usage(void)
 static void
 override_pollers(void)
 {
-	const char *given = args.overrides ?: "";
-	char *joined = app_need(malloc(strlen(given) + sizeof(",pollers=" RTE_STR(RTE_MAX_LCORE))));
+	char option[32];
 
-	sprintf(joined, "%s,pollers=%" PRIu64, given, values[NB_CORES]);
-	free(args.overrides);
-	args.overrides = joined;
+	snprintf(option, sizeof(option), "pollers=%" PRIu64, values[NB_CORES]);
+	app_args_override(&args, option);
 }
 
 static void

@@ -192,8 +192,7 @@ void
 stream_retire(struct stream *stream)
 {
 	stream_check_count(stream);
-	if (stream->chan != NULL)
-		weir_chan_release(stream->chan);
+	weir_chan_release(stream->chan);
 	LIST_REMOVE(stream, rx.link);
 	if (stream->partner != NULL) {
 		task_wake(&stream->partner->rx.task);

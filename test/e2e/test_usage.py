@@ -30,6 +30,9 @@ def check_refusal(process, words):
     (["-olinger=5"], ["linger", "'5'", "ms"]),
     (["-o", "accept=maybe"], ["accept", "'maybe'", "auto or manual"]),
     (["-o", "window_min=9", "-o", "window_max=8"], ["window_min=9", "window_max=8"]),
+    (["-o", "staging=1M"], ["staging", "weir-proxyd"]),
+    (["-o", "linger=1s, Staging = 1M"], ["staging", "weir-proxyd"]),
+    (["-o", "traffic_class=8"], ["traffic_class", "--dev"]),
     (["--dev", "carrier"], ["carrier", "shm"]),
     (["--dev", "shm,colour=red"], ["colour"]),
 ])
@@ -130,6 +133,11 @@ def test_help_lists_flags_and_options(lab, app):
     assert process.out.startswith(f"Usage: weir-{app} [EAL options --] [options]\n")
     assert APPS[app] in process.out and "--listen URI" in process.out
     assert re.search(r"keepalive_timeout .*\n +Takes .*or off; default 5s", process.out)
+    assert "eager_completion" not in process.out
+
+
+def test_only_the_daemons_help_lists_its_options(lab):
+    assert "eager_completion" in lab.app("proxyd", "--help").exits(0).out
 
 
 @pytest.mark.parametrize("app", APPS)
