@@ -16,8 +16,8 @@ from typing import Protocol
 AGREEMENT = 1.25
 MIN_PAIRS = 5
 TRIALS_PER_MODE = 3
-# After one trial, and after two, a mode is given up if its peer's best leads it by this factor.
-HOPELESS = {1: 1.6, 2: 1.2}
+# After one trial, and after two, a mode is given up if the best leads it by this factor.
+MARGINS = (1.6, 1.2)
 
 
 class Program(Protocol):
@@ -185,10 +185,21 @@ class Trials:
         self.probes.append(self._probe())
         return figure
 
-    def untried(self, peers: Sequence[Peer], unit: Unit, speed: Speed) -> list[Program]:
-        """Give the modes that need another trial."""
-        return [mode for peer in peers for mode in self._contenders(peer, unit, speed)
-                if len(self._figures(mode, speed)) < TRIALS_PER_MODE]
+    def untried(self, peers: Sequence[Peer], unit: Unit, speed: Speed,
+                margins: Sequence[float] = MARGINS) -> list[Program]:
+        """Give the modes that need another trial.
+
+        Noise only slows a run, so a mode's best trial is set against the leader's median.
+        """
+        ranking = self.ranking(peers, unit, speed)
+
+        def needs_trial(figures: list[float]) -> bool:
+            return not figures or len(figures) < TRIALS_PER_MODE and (
+                margins[len(figures) - 1] * max(map(unit.merit, figures))
+                >= unit.merit(ranking[0].figure))
+
+        return [mode for peer in peers for mode in peer.modes
+                if needs_trial(self._figures(mode, speed))]
 
     def try_least_tried(self, modes: Sequence[Program], speed: Speed) -> None:
         mode = min(modes, key=lambda mode: len(self._figures(mode, speed)))
@@ -211,17 +222,6 @@ class Trials:
         typical = speed.typical
         return [trial.figure for trial in self._trials[mode]
                 if trial.probe in speed or agree((trial.probe, typical))]
-
-    def _contenders(self, peer: Peer, unit: Unit, speed: Speed) -> list[Program]:
-        """Noise only slows a run, so a mode's best trial is set against the leader's median."""
-        leader = self.ranking([peer], unit, speed)
-
-        def has_hope(figures: list[float]) -> bool:
-            return len(figures) not in HOPELESS or (
-                HOPELESS[len(figures)] * max(map(unit.merit, figures))
-                >= unit.merit(leader[0].figure))
-
-        return [mode for mode in peer.modes if has_hope(self._figures(mode, speed))]
 
 
 class Comparison:

@@ -45,7 +45,7 @@ def shared_memory_rows(host: Host, tuning: Tuning, ucx: UcxPeers, fabric: Fabric
         Row("burst", "64 B, bursts of 32", RATE, bursts, ucx.throughput(64), 3.5),
         Row("memif", "64 B, bursts of 32", RATE, bursts, [_memif(host)], 2),
         Row("single", "64 B, one at a time", RATE, replace(bursts, burst=1),
-            [*ucx.throughput(64), fabric.throughput(64)], 1.1),
+            ucx.throughput(64), 1.1),
         Row("latency", "64 B one way, median", LATENCY, latency,
             [*ucx.latency(64), fabric.latency(64)], 0.95),
         Row("floor", "64 B one way, median", LATENCY, latency, [Peer("a cache line", Floor(host))],

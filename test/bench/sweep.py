@@ -8,7 +8,7 @@ import chart
 import report
 from fabric import FabricPeer
 from host import Host
-from method import TRIALS_PER_MODE, Peer, Speed, Trials, Unit
+from method import TRIALS_PER_MODE, Peer, Program, Speed, Trials, Unit
 from peers import Memif
 from process import BenchError
 from ucx import UcxPeers
@@ -21,6 +21,7 @@ SIZES = (8, 64, 512, 4 * KIB, 64 * KIB, MIB)
 MEMIF_SIZES = (64, 512)  # From the shortest Ethernet frame to what fits its default buffers.
 # To try every mode at every size would take three times as long.
 LIKELIEST_MODES = 2
+MARGINS = (1.15, 1)
 RUN_S = 0.15
 
 
@@ -70,17 +71,18 @@ class Sweep:
     def missing(self) -> int:
         """Count the points unfinished at the most common speed."""
         speed = self.speed
-        return sum(bool(self._trials.untried([point.peer], point.unit, speed))
-                   for point in self._points)
+        return sum(bool(self._untried(point, speed)) for point in self._points)
 
     def step(self, pause: Callable[[], None]) -> None:
         speed = self._trials.present_speed()
-        modes = [mode for point in self._points
-                 for mode in self._trials.untried([point.peer], point.unit, speed)]
+        modes = [mode for point in self._points for mode in self._untried(point, speed)]
         if modes:
             self._trials.try_least_tried(modes, speed)
         else:
             self._trials.wait(pause)
+
+    def _untried(self, point: Point, speed: Speed) -> list[Program]:
+        return self._trials.untried([point.peer], point.unit, speed, MARGINS)
 
     def _curves(self, latency: bool, scale: Callable[[float, int], float]) -> chart.Curves:
         curves: chart.Curves = {}
@@ -103,11 +105,11 @@ class Sweep:
 
     def notes(self, machine: str) -> list[str]:
         missing = self.missing()
-        short = f" {missing} of {len(self._points)} points have fewer." if missing else ""
-        return [f"Shared memory between two processes on {machine}, while a cache line took "
-                f"{self.speed.typical:.0f} ns between the CPUs.",
-                f"A point is the median of {TRIALS_PER_MODE} runs.{short} Weir and memif send "
-                "bursts of 32. Latency is the median, but libfabric's is a mean."]
+        short = f", but {missing} of {len(self._points)} have fewer" if missing else ""
+        return [f"Shared memory between two processes, on {machine}.",
+                f"A cache line took {self.speed.typical:.0f} ns between the CPUs. "
+                f"Each point is the median of {TRIALS_PER_MODE} runs{short}.",
+                "Weir and memif send bursts of 32. Latency is a median, but libfabric's is a mean."]
 
     def render(self) -> Iterator[str]:
         sizes = sorted({point.size for point in self._points})

@@ -28,13 +28,13 @@ def test_all_points_are_of_the_most_common_speed():
     assert rate == {"Weir": {64: 10, MIB: 0.001}}
     assert bandwidth == {"Weir": {64: 0.64, MIB: pytest.approx(1.048576)}}
     assert latency == {"other": {64: 0.8}}
-    assert "took 280 ns" in sweep.notes("a CPU")[0] and "fewer" not in sweep.notes("a CPU")[1]
+    assert "took 280 ns" in sweep.notes("a CPU")[1] and "fewer" not in sweep.notes("a CPU")[1]
 
 
 def test_a_sweep_cut_short_has_every_point_and_says_so():
     sweep = take_steps(make_sweep(Machine(FAST)), 4)
     assert [len(curve) for panel in sweep.panels() for curve in panel.curves.values()] == [2, 2, 1]
-    assert "3 of 3 points have fewer" in sweep.notes("a CPU")[1]
+    assert "3 of 3 have fewer" in sweep.notes("a CPU")[1]
 
 
 @pytest.mark.parametrize("logarithmic, figures, ticks", [

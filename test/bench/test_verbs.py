@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Reading perftest's and rstream's results, and their sections' place in a run."""
 
+import argparse
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +9,10 @@ from pathlib import Path
 import pytest
 
 import rstream
+import verbs
+from method import Row
 from perftest import read_figure
+from section import Section
 
 BANDWIDTH = """ #bytes     #iterations    BW peak[MB/sec]    BW average[MB/sec]   MsgRate[Mpps]
  64         12800            0.00               2.50   \t\t   0.040960
@@ -57,3 +61,12 @@ def test_the_section_says_whether_it_is_emulated(section, args, emulated):
          *args], text=True, timeout=60)
     assert listing.startswith(f"{section}: ")
     assert ("EMULATED" in listing) == emulated
+
+
+def test_the_plot_runs_with_the_sections_that_need_no_device(monkeypatch):
+    runs = []
+    monkeypatch.setattr(verbs, "_rerun", lambda _wrapper, keys: runs.append(keys) or True)
+    wanted = [Section(key, "", [Row(f"{key}-row", "", None, None, [])], on_verbs=key != "shm")
+              for key in ("shm", "verbs", "mlx5")]
+    assert verbs.delegate(None, wanted, ["plot"], argparse.Namespace(verbs_address="192.0.2.1"))
+    assert runs == [["shm-row", "plot"], ["verbs-row"], ["mlx5-row"]]

@@ -20,6 +20,7 @@ from veth import tcp_listening
 PORT = 13337
 
 DEEP_FIFO = ("UCX_MM_FIFO_SIZE=256", "UCX_MM_FIFO_HUGETLB=try")
+DEEPER_FIFO = ("UCX_MM_FIFO_SIZE=1024", "UCX_MM_FIFO_HUGETLB=try")
 EAGER = ("UCX_RNDV_THRESH=inf",)
 LARGE_SEGMENTS = ("UCX_MM_SEG_SIZE=65000", "UCX_MM_FIFO_SIZE=16")
 FEW_SEGMENTS = ("UCX_MM_SEG_SIZE=65000", "UCX_MM_FIFO_SIZE=4")
@@ -28,6 +29,8 @@ OLD_PROTOCOLS = ("UCX_PROTO_ENABLE=n",)
 SHALLOW_FIFO = ("UCX_MM_FIFO_SIZE=64", "UCX_MM_FIFO_HUGETLB=try")
 NON_TEMPORAL = ("UCX_NT_BUFFER_TRANSFER_MIN=0",)
 SENDER_COPIES = ("UCX_RNDV_SCHEME=put_zcopy",)
+# They also wait for other threads after patching each memory call, for 0.4 s before any test.
+QUICK_START = "UCX_MEM_BISTRO_GRACE_DURATION=0"
 
 Settings = tuple[str, ...]
 
@@ -119,7 +122,8 @@ class Ucx:
                 *self.options]
 
     def _command(self, cpu: int, *arguments: str) -> list[str]:
-        return ["env", "UCX_TLS=sm,self", *self.settings,
+        start = [QUICK_START] if self.release.offers((QUICK_START,)) else []
+        return ["env", "UCX_TLS=sm,self", *start, *self.settings,
                 self.release.perftest, "-c", str(cpu), "-p", str(PORT), *arguments]
 
 
@@ -140,7 +144,7 @@ class UcxPeers:
         if counts_bytes(size):
             return self._large("tag_bw", size)
         return self._peers(size, ("tag_bw", "ucp_am_bw"), lambda release: [
-            DEEP_FIFO, (), *release.offers(SHALLOW_FIFO, OLD_PROTOCOLS)])
+            DEEP_FIFO, (), DEEPER_FIFO, *release.offers(SHALLOW_FIFO, OLD_PROTOCOLS)])
 
     def untuned(self, size: int) -> list[Peer]:
         return self._peers(size, ("tag_bw",), lambda release: [()])
