@@ -26,13 +26,9 @@ encode_owed(struct session *session)
 	return true;
 }
 
-bool
-session_chan_flush(struct session *session)
+static inline bool
+send_unsent(struct session *session)
 {
-	if (unlikely(session->owed != 0) && !encode_owed(session))
-		return false;
-	if (session->unsent == NULL)
-		return true;
 	if (unlikely(weir_tx_burst(session->conn.chan, &session->unsent, 1) == 0)) {
 		if (rte_errno == EAGAIN)
 			return false;
@@ -42,6 +38,14 @@ session_chan_flush(struct session *session)
 	}
 	session->unsent = NULL;
 	return true;
+}
+
+bool
+session_chan_flush(struct session *session)
+{
+	if (unlikely(session->owed != 0) && !encode_owed(session))
+		return false;
+	return session->unsent == NULL || send_unsent(session);
 }
 
 static void
@@ -81,7 +85,7 @@ take_other(struct session *session, const struct rte_mbuf *message)
 }
 
 /* Checks the data messages at the head of @messages, and gives their number. */
-static uint16_t
+static __rte_always_inline uint16_t
 take_data(struct session *session, struct rte_mbuf *const *messages, uint16_t count)
 {
 	uint32_t size = session->request.size;
@@ -97,7 +101,22 @@ take_data(struct session *session, struct rte_mbuf *const *messages, uint16_t co
 	return i;
 }
 
+/* Received mbufs are never shared, so those of one pool and one segment go back in one step. */
 static void
+free_received(struct rte_mbuf **messages, uint16_t count)
+{
+	uint16_t plain = 0;
+
+	while (plain < count && messages[plain]->nb_segs == 1 &&
+	       messages[plain]->pool == messages[0]->pool)
+		plain++;
+	if (plain > 0)
+		rte_mempool_put_bulk(messages[0]->pool, (void **)messages, plain);
+	if (plain < count)
+		rte_pktmbuf_free_bulk(messages + plain, count - plain);
+}
+
+static __rte_noinline void
 sink(struct session *session)
 {
 	struct rte_mbuf *messages[READ_BURST];
@@ -107,13 +126,13 @@ sink(struct session *session)
 		count = weir_rx_burst(session->conn.chan, messages, READ_BURST);
 		for (uint16_t i = take_data(session, messages, count); i < count; i++)
 			take_other(session, messages[i]);
-		rte_pktmbuf_free_bulk(messages, count);
+		free_received(messages, count);
 		if (session->state != SESSION_RUNNING)
 			return;
 	}
 }
 
-static void
+static __rte_noinline void
 sink_notices(struct session *session)
 {
 	struct rte_mbuf *messages[READ_BURST];
@@ -144,7 +163,7 @@ read_one(struct session *session)
 		return;
 	if (session->state == SESSION_RUNNING && take_data(session, &message, 1) == 1) {
 		session->unsent = message;
-		session_chan_flush(session);
+		send_unsent(session);
 		return;
 	}
 	take_other(session, message);
@@ -154,7 +173,7 @@ read_one(struct session *session)
 void
 session_chan_read(struct session *session)
 {
-	if (!session_chan_flush(session))
+	if (unlikely(session->owed != 0 || session->unsent != NULL) && !session_chan_flush(session))
 		return;
 	if (session->state == SESSION_RUNNING && session->request.op != PERF_OP_MESSAGE)
 		sink_notices(session);

@@ -32,7 +32,7 @@
 #define SHM_RECORD_MORE (1u << 1)   /* The same request goes on in this QP's next record. */
 #define SHM_RECORD_PLACED (1u << 2) /* A whole WRITE, whose bytes went through the window. */
 #define SHM_RECORD_LENT (1u << 3)   /* A struct shm_reference stands for the bytes. */
-#define SHM_RECORD_ACK (1u << 4)    /* Ends a WRITE that had references: answer it. */
+#define SHM_RECORD_ACK (1u << 4)    /* Answer it, to vouch for all references so far. */
 
 /* In the host's byte order, which both ends share. */
 struct ring_header {
@@ -111,12 +111,18 @@ ring_writer_commit(struct ring_writer *writer, struct ring_record *record,
 	__atomic_store_n(writer->produced, writer->position, __ATOMIC_RELEASE);
 }
 
+/* Where the next record is going to be. */
+static inline const struct ring_record *
+ring_reader_next(const struct ring_reader *reader)
+{
+	return (const struct ring_record *)(reader->base + (reader->position & reader->mask));
+}
+
 /* The next record, or NULL. */
 static inline const struct ring_record *
 ring_reader_peek(const struct ring_reader *reader)
 {
-	const struct ring_record *record =
-		(const struct ring_record *)(reader->base + (reader->position & reader->mask));
+	const struct ring_record *record = ring_reader_next(reader);
 
 	if (__atomic_load_n(&record->stamp, __ATOMIC_ACQUIRE) != reader->key + reader->position)
 		return NULL;
@@ -127,7 +133,7 @@ ring_reader_peek(const struct ring_reader *reader)
 static inline void
 ring_reader_warm(const struct ring_reader *reader)
 {
-	__builtin_prefetch(reader->base + (reader->position & reader->mask) + RING_LINE);
+	__builtin_prefetch(RTE_PTR_ADD(ring_reader_next(reader), RING_LINE));
 }
 
 /* Copies from the peer's memory such that the compiler cannot read it again after a check. */

@@ -4,7 +4,7 @@
 #define WEIR_SHM_LOAN_H
 
 /*
- * Loans let a WRITE or a READ copy each byte once. The end that has the source in a sealed
+ * Loans let a request copy each byte once. The end that has the source in a sealed
  * file lends the file to the link's peer, which maps it read-only. A record then carries a
  * reference in place of the bytes, and the end that owns the destination copies them.
  *
@@ -28,8 +28,8 @@
 /* The bytes of a peer's files that one link maps. */
 #define SHM_BORROWED_MAX (UINT64_C(4) << 30)
 
-/* Fewer bytes cross quicker in their record, where a WRITE also needs no response. */
-#define SHM_LENT_WRITE_MIN 2048
+/* Fewer bytes cross quicker in their record, where they also need no response. */
+#define SHM_LENT_WRITE_MIN 2048 /* A SEND too. */
 #define SHM_LENT_READ_MIN 512
 
 /*
@@ -39,7 +39,7 @@
 #define SHM_REFERENCE_WEIGHT 4
 #define SHM_REFERENCE_MAX (128u << 10)
 
-/* One for each rkey, for READs, and the rest for the WRITEs of the QPs with the lowest indexes. */
+/* One for each rkey, for READs, and the rest for the sends of the QPs with the lowest indexes. */
 #define SHM_LEASES_MAX 8192
 #define SHM_KEY_LEASE(rkey) ((rkey) % SOFT_KEYS_MAX)
 #define SHM_QP_LEASE(index) (SOFT_KEYS_MAX + (index))

@@ -141,7 +141,7 @@ shm_qp_fail(struct shm_qp *qp, enum weir_status status)
 	const struct shm_link *link = shm_qp_link(qp);
 	uint8_t none = WEIR_STATUS_OK;
 
-	/* At once, because a flush or destroy_qp gives the sources of its WRITEs back. */
+	/* At once, because a flush or destroy_qp gives the sources of its sends back. */
 	if (link != NULL && qp->lease.index != 0)
 		shm_lease_end(&link->loans, qp->lease);
 	if (!__atomic_compare_exchange_n(&qp->fault, &none, status, false, __ATOMIC_RELAXED,

@@ -12,6 +12,8 @@
 /* What one link may have copied in a turn. */
 #define TURN_BYTES (256 << 10)
 
+#define REFERENCES_AHEAD UINT64_C(2)
+
 enum outcome {
 	OUTCOME_DONE,
 	OUTCOME_COMPLETED, /* Done, and with a completion. */
@@ -74,8 +76,8 @@ qp_placed(struct shm_qp *qp, enum weir_opcode opcode, struct ring_header header,
 }
 
 static inline enum outcome
-execute_send(struct shm_qp *qp, struct ring_header header, const uint8_t *payload,
-	     struct weir_wc *wc)
+execute_plain_send(struct shm_qp *qp, struct ring_header header, const uint8_t *payload,
+		   struct weir_wc *wc)
 {
 	uint8_t *to;
 	enum weir_status status = soft_place_send(&qp->responder.rq, header.length, &to);
@@ -102,59 +104,61 @@ responses_are_full(const struct shm_link *link)
 								  : OUTCOME_LATER;
 }
 
-/* A piece of a WRITE. */
+/* A piece of a SEND or a WRITE. */
 struct piece {
 	const uint8_t *from; /* NULL if it went through the window. */
 	uint32_t length;
 	const struct shm_lease *lease; /* NULL unless it is in the peer's own memory. */
 };
 
-static enum outcome
-write_piece(struct shm_qp *qp, struct shm_link *link, struct ring_header header,
+/* "range" is NULL for a SEND. */
+static __rte_always_inline enum outcome
+piece_place(struct shm_qp *qp, struct shm_link *link, struct ring_header header,
 	    const struct soft_range *range, struct piece piece, struct weir_wc *wc)
 {
 	struct ring_record *ack = NULL;
+	struct soft_hold to = {0};
 	enum weir_status status;
-	struct soft_hold to;
 
 	if (header.flags & SHM_RECORD_ACK) {
 		ack = ring_writer_reserve(&link->responder.responses, 0);
 		if (ack == NULL)
 			return responses_are_full(link);
 	}
-	status = soft_place_write(&qp->responder.rq, qp->qp.dev, range, piece.length,
-				  header.flags & SHM_RECORD_MORE, &to);
+	if (range == NULL)
+		status = soft_place_send(&qp->responder.rq, piece.length, &to.addr);
+	else
+		status = soft_place_write(&qp->responder.rq, qp->qp.dev, range, piece.length,
+					  header.flags & SHM_RECORD_MORE, &to);
 	if (status == WEIR_STATUS_PROTOCOL)
 		return OUTCOME_MALFORMED;
 	if (status != WEIR_STATUS_OK)
 		return qp_refuse(qp, status);
-	if (piece.lease != NULL)
-		weir_copy(to.addr, piece.from, piece.length);
-	else if (piece.length > 0 && piece.from != NULL)
+	if (piece.length > 0 && piece.from != NULL)
 		weir_copy(to.addr, piece.from, piece.length);
 	soft_release(&to);
-	link->recv_cq->cq.moved_bytes |= piece.length > 0;
+	link->recv_cq->cq.moved_bytes |= range != NULL && piece.length > 0;
 	if (piece.lease != NULL && !shm_lease_holds(&link->loans, *piece.lease))
 		return qp_abandon(qp);
 	if (ack != NULL)
 		ring_writer_commit(
 			&link->responder.responses, ack,
-			(struct ring_header){.qpn = qp->peer_qpn, .opcode = WEIR_OP_WRITE});
-	return qp_placed(qp, WEIR_OP_WRITE, header, piece.length, wc);
+			(struct ring_header){.qpn = qp->peer_qpn, .opcode = header.opcode});
+	return qp_placed(qp, header.opcode, header, piece.length, wc);
 }
 
-static enum outcome
-execute_write(struct shm_qp *qp, struct shm_link *link, struct ring_header header,
-	      const struct soft_range *range, const uint8_t *data, struct weir_wc *wc)
+/* Any SEND or WRITE. "piece" is what its record holds after the range. */
+static __rte_always_inline enum outcome
+execute_piece(struct shm_qp *qp, struct shm_link *link, struct ring_header header,
+	      const struct soft_range *range, struct piece piece, struct weir_wc *wc)
 {
-	struct piece piece = {data, header.length - sizeof(*range), NULL};
 	struct shm_reference reference;
 
 	/* It has not completed, and waiting for room to answer it could hold up our flush. */
 	if (qp->responder.failed && (header.flags & (SHM_RECORD_LENT | SHM_RECORD_ACK)))
 		return qp_abandon(qp);
 	if (header.flags & SHM_RECORD_LENT) {
-		if (!shm_reference_read(&reference, data, piece.length))
+		if (!shm_reference_read(&reference, piece.from, piece.length))
 			return OUTCOME_MALFORMED;
 		piece = (struct piece){shm_reference_find(&link->loans, &reference),
 				       reference.length, &reference.lease};
@@ -162,10 +166,10 @@ execute_write(struct shm_qp *qp, struct shm_link *link, struct ring_header heade
 			return qp_abandon(qp);
 		if (piece.from == NULL)
 			return OUTCOME_MALFORMED;
-	} else if (header.flags & SHM_RECORD_PLACED) {
+	} else if (range != NULL && (header.flags & SHM_RECORD_PLACED)) {
 		piece = (struct piece){NULL, range->length, NULL};
 	}
-	return write_piece(qp, link, header, range, piece, wc);
+	return piece_place(qp, link, header, range, piece, wc);
 }
 
 /* Whether the peer can copy the held bytes by itself, and how. */
@@ -243,16 +247,22 @@ execute_read(struct shm_qp *qp, struct shm_link *link, const struct soft_range *
 }
 
 static __rte_noinline enum outcome
-execute_one_sided(struct shm_qp *qp, struct shm_link *link, struct ring_header header,
-		  const uint8_t *payload, struct weir_wc *wc)
+execute_any(struct shm_qp *qp, struct shm_link *link, struct ring_header header,
+	    const uint8_t *payload, struct weir_wc *wc)
 {
 	struct soft_range range;
 
+	if (header.opcode == WEIR_OP_SEND)
+		return execute_piece(qp, link, header, NULL,
+				     (struct piece){payload, header.length, NULL}, wc);
 	if (header.length < sizeof(range))
 		return OUTCOME_MALFORMED;
 	range = ring_read_once(struct soft_range, payload);
 	if (header.opcode == WEIR_OP_WRITE)
-		return execute_write(qp, link, header, &range, payload + sizeof(range), wc);
+		return execute_piece(qp, link, header, &range,
+				     (struct piece){payload + sizeof(range),
+						    header.length - sizeof(range), NULL},
+				     wc);
 	return execute_read(qp, link, &range);
 }
 
@@ -267,9 +277,10 @@ execute(struct shm_link *link, struct ring_header header, const uint8_t *payload
 	/* A QP that has gone leaves its last requests behind. */
 	if (unlikely(qp == NULL || qp->responder.stopped))
 		return OUTCOME_DONE;
-	if (likely(header.opcode == WEIR_OP_SEND))
-		return execute_send(qp, header, payload, wc);
-	return execute_one_sided(qp, link, header, payload, wc);
+	if (likely(header.opcode == WEIR_OP_SEND &&
+		   !(header.flags & (SHM_RECORD_LENT | SHM_RECORD_ACK))))
+		return execute_plain_send(qp, header, payload, wc);
+	return execute_any(qp, link, header, payload, wc);
 }
 
 /*
@@ -297,8 +308,27 @@ link_look_ahead(const struct shm_link *link, struct ring_header current)
 		rte_prefetch1(to + at);
 }
 
+/*
+ * References lie too far apart for the hardware to foresee, and each costs two waits for the
+ * other CPU: for the record, and for the start of its bytes. More of one size are likely.
+ */
+static __rte_noinline void
+link_fetch_references(const struct shm_link *link, uint32_t room)
+{
+	struct ring_reader reader = link->responder.requests;
+	const struct ring_record *record;
+	struct shm_reference reference;
+
+	reader.position += REFERENCES_AHEAD * ring_record_size(room);
+	record = ring_reader_peek(&reader);
+	if (record != NULL && shm_reference_read(&reference, record->payload, room))
+		rte_prefetch0(shm_reference_find(&link->loans, &reference));
+	reader.position += REFERENCES_AHEAD * ring_record_size(room);
+	rte_prefetch0(ring_reader_next(&reader));
+}
+
 /* "record" is the link's next. */
-static inline uint16_t
+static __rte_noinline uint16_t
 link_respond(struct shm_link *link, const struct ring_record *record, struct weir_wc *wcs,
 	     uint16_t max)
 {
@@ -315,6 +345,8 @@ link_respond(struct shm_link *link, const struct ring_record *record, struct wei
 
 		if (unlikely(count > 0 && header.qpn != previous))
 			link_look_ahead(link, header);
+		if (unlikely(header.flags & SHM_RECORD_LENT) && header.opcode == WEIR_OP_SEND)
+			link_fetch_references(link, header.length);
 		previous = header.qpn;
 		outcome = execute(link, header, record->payload, &wcs[count]);
 		if (unlikely(outcome == OUTCOME_MALFORMED))

@@ -108,14 +108,13 @@ struct shm_qp {
 	uint32_t qpn;
 	uint32_t peer_qpn;
 	uint8_t fault; /* The first enum weir_status that failed it; FLUSHED for a disconnect. */
-	struct shm_lease
-		lease; /* Of its WRITEs' sources, until it fails. Index 0 if it has none. */
+	struct shm_lease lease; /* Of its sends' sources, until it fails. Index 0 if it has none. */
 
 	struct {
 		struct soft_sq sq;
 		uint32_t read_index; /* No send before this one still waits for a response. */
 		uint32_t read_offset;
-		bool lending; /* The send that is being issued has had a reference. */
+		bool lending; /* No response has been asked for since the last reference. */
 		bool active;
 		bool backlogged;
 		bool gone;
@@ -187,6 +186,13 @@ shm_qp_link(const struct shm_qp *qp)
 	return __atomic_load_n(&qp->link, __ATOMIC_ACQUIRE);
 }
 
+/* An unsignalled SEND asks for no response: that to a later request vouches for it. */
+static inline bool
+shm_send_may_ask(const struct soft_send *send)
+{
+	return send->opcode != WEIR_OP_SEND || (send->flags & WEIR_WR_SIGNAL);
+}
+
 static inline bool
 shm_link_is_broken(const struct shm_link *link)
 {
@@ -209,9 +215,26 @@ shm_cq_post(struct shm_cq *cq, struct weir_mail *mail, void (*open)(struct weir_
 	weir_mailbox_post(&cq->mailbox, mail);
 }
 
-/* requester.c */
+/* It may have something to complete. */
+static inline void
+shm_qp_activate(struct shm_qp *qp)
+{
+	struct shm_cq *cq = shm_cq_of(qp->qp.conf.send_cq);
+
+	if (qp->requester.active)
+		return;
+	qp->requester.active = true;
+	TAILQ_INSERT_TAIL(&cq->senders, qp, requester.link);
+}
+
+/* issue.c */
 
 uint16_t shm_post_send(struct weir_qp *qp, const struct weir_send_wr *wrs, uint16_t count);
+void shm_qp_set_backlogged(struct shm_qp *qp, bool backlogged);
+void shm_cq_issue(struct shm_cq *cq);
+
+/* requester.c */
+
 uint16_t shm_requester_poll(struct shm_cq *cq, struct weir_wc *wcs, uint16_t max);
 void shm_requester_fail(struct shm_qp *qp);
 void shm_requester_forget(struct shm_qp *qp);

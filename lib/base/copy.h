@@ -33,19 +33,37 @@ weir_copy_would_crawl(const void *to, const void *from, size_t length)
 
 void weir_copy_in_pieces(char *to, const char *from, size_t length);
 
+static inline bool
+weir_copy_is_short(size_t length)
+{
+	return length >= 8 && length <= 128;
+}
+
+/* For such a length. */
+static __rte_always_inline void
+weir_copy_short(void *to, const void *from, size_t length)
+{
+	if (likely(length - 32 <= 32))
+		weir_copy_ends(to, from, length, 32);
+	else if (length > 64)
+		weir_copy_ends(to, from, length, 64);
+	else if (length >= 16)
+		weir_copy_ends(to, from, length, 16);
+	else
+		weir_copy_ends(to, from, length, 8);
+}
+
 /*
- * Short copies stay inline. Long ones go to libc, which picks its vectors at run
- * time, whereas rte_memcpy() is bound to the build's baseline CPU.
+ * Short copies stay inline. Long ones go to libc, which picks its way at run time, whereas
+ * rte_memcpy() is bound to the build's baseline CPU.
  */
 static __rte_always_inline void
 weir_copy(void *to, const void *from, size_t length)
 {
 	if (likely(length - 32 <= 32))
 		weir_copy_ends(to, from, length, 32);
-	else if (length - 16 <= 16)
-		weir_copy_ends(to, from, length, 16);
-	else if (length - 8 <= 8)
-		weir_copy_ends(to, from, length, 8);
+	else if (weir_copy_is_short(length))
+		weir_copy_short(to, from, length);
 	else if (unlikely(weir_copy_would_crawl(to, from, length)))
 		weir_copy_in_pieces(to, from, length);
 	else

@@ -257,7 +257,7 @@ rx_short_reason(const struct weir_chan *chan)
 	return chan->conn.status == 0 ? EPIPE : ECONNRESET;
 }
 
-static void
+static inline void
 rx_note_burst(struct chan_rx *rx, uint16_t got, uint64_t bytes, bool starved)
 {
 	if (got > 0) {
@@ -272,8 +272,19 @@ rx_note_burst(struct chan_rx *rx, uint16_t got, uint64_t bytes, bool starved)
 	}
 }
 
-uint16_t
-weir_rx_burst(struct weir_chan *chan, struct rte_mbuf **mbufs, uint16_t count)
+static inline void
+rx_note_taken(struct weir_chan *chan, uint16_t credits)
+{
+	struct chan_rx *rx = &chan->rx;
+
+	rx_return_credits(rx, credits);
+	if (rx->inbox_tail == rx->inbox_head)
+		weir_source_clear(&chan->conn.poller->sources, &chan->conn.source,
+				  WEIR_EVENT_BIT(WEIR_EVENT_READABLE));
+}
+
+static __rte_noinline uint16_t
+rx_burst(struct weir_chan *chan, struct rte_mbuf **mbufs, uint16_t count)
 {
 	struct chan_rx *rx = &chan->rx;
 	uint32_t credits = 0;
@@ -303,16 +314,29 @@ weir_rx_burst(struct weir_chan *chan, struct rte_mbuf **mbufs, uint16_t count)
 			rx_unreserve(rx, entry->reserved);
 		rx->inbox_tail++;
 	}
-	if (credits > 0) {
-		rx_return_credits(rx, credits);
-		if (rx->inbox_tail == rx->inbox_head)
-			weir_source_clear(&chan->conn.poller->sources, &chan->conn.source,
-					  WEIR_EVENT_BIT(WEIR_EVENT_READABLE));
-	}
+	if (credits > 0)
+		rx_note_taken(chan, credits);
 	rx_note_burst(rx, got, bytes, got < count && rx->inbox_tail != rx->inbox_head);
 	if (got < count)
 		rte_errno = rx_short_reason(chan);
 	return got;
+}
+
+/* One plain message, which is what latency is made of, is taken without the loop. */
+uint16_t
+weir_rx_burst(struct weir_chan *chan, struct rte_mbuf **mbufs, uint16_t count)
+{
+	struct chan_rx *rx = &chan->rx;
+	const struct rx_entry *entry = &rx->inbox[rx->inbox_tail & rx->mask];
+
+	if (count != 1 || rx->inbox_tail == rx->inbox_head || weir_forked ||
+	    (entry->packed | entry->reserved) != 0 || rx->unpack_starved)
+		return rx_burst(chan, mbufs, count);
+	mbufs[0] = entry->mbuf;
+	rx->inbox_tail++;
+	rx_note_burst(rx, 1, entry->mbuf->pkt_len, false);
+	rx_note_taken(chan, entry->credits);
+	return 1;
 }
 
 static void

@@ -31,7 +31,7 @@ transfers_report(struct weir_source *source, struct weir_event *events, uint16_t
 	for (; count < max && transfers->reported != transfers->finished; count++) {
 		const struct transfer *transfer = transfer_at(transfers, transfers->reported);
 
-		events[count] = weir_source_event(source, WEIR_EVENT_DONE);
+		weir_source_describe(source, WEIR_EVENT_DONE, &events[count]);
 		events[count].status = transfer->status;
 		events[count].cookie = transfer->cookie;
 		events[count].length = transfer->length;

@@ -28,6 +28,7 @@ struct weir_conf {
 	uint64_t frame_size;
 	uint64_t memory;
 	uint64_t send_memory;
+	uint64_t send_mappable;
 	uint64_t bounce_memory;
 	uint64_t unpack_buffers;
 	uint64_t freeing_lcores;

@@ -35,6 +35,12 @@ weir_mapping_open(struct weir_mapping *mapping, int fd, size_t size, bool writab
 	return false;
 }
 
+size_t
+weir_host_memory(void)
+{
+	return (size_t)sysconf(_SC_PHYS_PAGES) * getpagesize();
+}
+
 static int
 file_create(struct weir_mapping *mapping, const char *name, size_t size, unsigned int flags,
 	    int seals)

@@ -27,6 +27,9 @@ struct weir_mapping {
 bool weir_mapping_open(struct weir_mapping *mapping, int fd, size_t size, bool writable);
 void weir_mapping_close(struct weir_mapping *mapping);
 
+/* In bytes. Ordinary pages are not reserved, so a larger file would end in the OOM killer. */
+size_t weir_host_memory(void);
+
 /* Makes and maps whole pages, and seals their number. Returns the descriptor, or -1 and errno. */
 int weir_sized_file_create(struct weir_mapping *mapping, const char *name, size_t size,
 			   bool try_hugepages);

@@ -11,6 +11,7 @@
 #include <weir.h>
 
 #include "base/error.h"
+#include "mem/file_pool.h"
 
 struct span {
 	char *start;
@@ -23,23 +24,31 @@ weir_keys_init(struct weir_keys *keys, const struct weir_dev *dev)
 	*keys = (struct weir_keys){.covers_all = dev->caps.flags & WEIR_CAP_ANY_MEMORY};
 }
 
+/* Takes over the registration, or passes on the error if that is NULL. */
+static int
+range_keep(struct weir_keys *keys, const void *owner, struct weir_mr *mr, void *addr, size_t length)
+{
+	struct weir_key_range *ranges;
+
+	if (mr == NULL)
+		return -rte_errno;
+	ranges = reallocarray(keys->ranges, keys->count + 1, sizeof(*ranges));
+	if (ranges == NULL) {
+		mr->dev->driver->dereg_mr(mr);
+		return weir_fail(ENOMEM, "out of memory");
+	}
+	keys->ranges = ranges;
+	ranges[keys->count++] =
+		(struct weir_key_range){(uintptr_t)addr, length, mr->lkey, owner, mr};
+	return 0;
+}
+
 static int
 range_add(struct weir_keys *keys, struct weir_dev *dev, const void *owner, void *addr,
 	  size_t length, uint32_t access)
 {
-	struct weir_key_range *ranges =
-		reallocarray(keys->ranges, keys->count + 1, sizeof(*ranges));
-	struct weir_mr *mr;
-
-	if (ranges == NULL)
-		return weir_fail(ENOMEM, "out of memory");
-	keys->ranges = ranges;
-	mr = dev->driver->reg_mr(dev, addr, length, access);
-	if (mr == NULL)
-		return -rte_errno;
-	ranges[keys->count++] =
-		(struct weir_key_range){(uintptr_t)addr, length, mr->lkey, owner, mr};
-	return 0;
+	return range_keep(keys, owner, dev->driver->reg_mr(dev, addr, length, access), addr,
+			  length);
 }
 
 /* A hugepage then takes one entry in the device's tables, however it was carved up. */
@@ -138,6 +147,19 @@ weir_keys_add(struct weir_keys *keys, struct weir_dev *dev, const struct weir_me
 	result = spans_add(keys, dev, owner, spans, spans_join(spans, nb_spans), access);
 	free(spans);
 	return result;
+}
+
+int
+weir_keys_add_mappable(struct weir_keys *keys, struct weir_dev *dev,
+		       const struct weir_pool_file *file)
+{
+	void *addr = file->mapping.base;
+	size_t length = file->mapping.size;
+
+	if (dev->driver->reg_file == NULL)
+		return 0;
+	return range_keep(keys, file, dev->driver->reg_file(dev, addr, length, file->fd, true),
+			  addr, length);
 }
 
 int

@@ -11,6 +11,7 @@
 #include "dev/dev.h"
 
 struct rte_mempool;
+struct weir_pool_file;
 
 /* A mempool, or else a plain range. */
 struct weir_memory {
@@ -29,7 +30,7 @@ struct weir_key_range {
 };
 
 struct weir_keys {
-	bool covers_all; /* Then "lkey" is good for any address. */
+	bool covers_all; /* Then "lkey" is good for any address outside the ranges. */
 	uint32_t lkey;
 	unsigned int count;
 	struct weir_key_range *ranges;
@@ -44,9 +45,6 @@ weir_memory_owner(const struct weir_memory *memory)
 static inline bool
 weir_keys_find(const struct weir_keys *keys, struct weir_sge *sge)
 {
-	sge->lkey = keys->lkey;
-	if (keys->covers_all)
-		return true;
 	for (unsigned int i = 0; i < keys->count; i++) {
 		const struct weir_key_range *range = &keys->ranges[i];
 		uintptr_t offset = (uintptr_t)sge->addr - range->start;
@@ -56,7 +54,8 @@ weir_keys_find(const struct weir_keys *keys, struct weir_sge *sge)
 			return true;
 		}
 	}
-	return false;
+	sge->lkey = keys->lkey;
+	return keys->covers_all;
 }
 
 /* The rest are control operations. */
@@ -66,6 +65,10 @@ void weir_keys_init(struct weir_keys *keys, const struct weir_dev *dev);
 /* Registers them together, under the first one's owner. Pools count in whole pages. */
 int weir_keys_add(struct weir_keys *keys, struct weir_dev *dev, const struct weir_memory *memories,
 		  unsigned int count, uint32_t access);
+
+/* Lets the device lend the file to peers, if it is one that can. */
+int weir_keys_add_mappable(struct weir_keys *keys, struct weir_dev *dev,
+			   const struct weir_pool_file *file);
 
 /* Covers the whole address space, by on-demand paging. */
 int weir_keys_add_all(struct weir_keys *keys, struct weir_dev *dev);

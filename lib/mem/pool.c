@@ -58,19 +58,21 @@ pool_retire(struct rte_mempool *pool)
 	pthread_mutex_unlock(&orphans_lock);
 }
 
+/* With "file", it is in a file and not in EAL's heap. */
 static struct rte_mempool *
 pool_create(const struct weir_conf *conf, const char *option, uint32_t count, uint32_t payload,
-	    int socket_id)
+	    int socket_id, const struct weir_pool_file **file)
 {
 	static unsigned int serial;
 	char name[RTE_MEMPOOL_NAMESIZE];
 	unsigned int cache = weir_pool_cache_size(count);
+	uint32_t total = count + weir_pool_cache_slack(cache, conf->freeing_lcores);
+	uint16_t room = RTE_PKTMBUF_HEADROOM + payload;
 	struct rte_mempool *pool;
 
 	snprintf(name, sizeof(name), "weir_%u", __atomic_fetch_add(&serial, 1, __ATOMIC_RELAXED));
-	pool = rte_pktmbuf_pool_create(name,
-				       count + weir_pool_cache_slack(cache, conf->freeing_lcores),
-				       cache, 0, RTE_PKTMBUF_HEADROOM + payload, socket_id);
+	pool = file != NULL ? weir_file_pool_create(name, total, cache, room, socket_id, file)
+			    : rte_pktmbuf_pool_create(name, total, cache, 0, room, socket_id);
 	if (pool == NULL)
 		weir_fail(rte_errno,
 			  "no room for the %u buffers of %u bytes that '%s' asks for (%s); "
@@ -119,10 +121,10 @@ pools_create_receive(struct weir_pools *pools, const struct weir_conf *conf, int
 	pools->receive_frames = conf->memory / conf->frame_size;
 	pools->receive =
 		pool_create(conf, "memory", pools->receive_frames,
-			    conf->rx_align + conf->frame_size + WEIR_TRAILER_MAX, socket_id);
+			    conf->rx_align + conf->frame_size + WEIR_TRAILER_MAX, socket_id, NULL);
 	if (pools->receive != NULL)
 		pools->unpack = pool_create(conf, "unpack_buffers", conf->unpack_buffers,
-					    conf->pack_max, socket_id);
+					    conf->pack_max, socket_id, NULL);
 	return pools->unpack == NULL ? -rte_errno : 0;
 }
 
@@ -146,13 +148,13 @@ weir_pools_create(struct weir_pools *pools, struct weir_conf *conf, int socket_i
 					  : pools_create_receive(pools, conf, socket_id);
 	if (result < 0)
 		return result;
-	pools->send =
-		pool_create(conf, "send_memory", weir_frames(conf->send_memory, conf->frame_size),
-			    conf->frame_size, socket_id);
+	pools->send = pool_create(
+		conf, "send_memory", weir_frames(conf->send_memory, conf->frame_size),
+		conf->frame_size, socket_id, conf->send_mappable ? &pools->send_file : NULL);
 	if (pools->send != NULL)
 		pools->bounce =
 			pool_create(conf, "bounce_memory", conf->bounce_memory / conf->frame_size,
-				    conf->frame_size + WEIR_TRAILER_MAX, socket_id);
+				    conf->frame_size + WEIR_TRAILER_MAX, socket_id, NULL);
 	return pools->bounce == NULL ? -rte_errno : 0;
 }
 

@@ -10,6 +10,7 @@
 #include <rte_mbuf.h>
 
 #include "conf/options.h"
+#include "mem/file_pool.h"
 
 /* Room after a frame's payload, for what its immediate cannot carry. */
 #define WEIR_TRAILER_MAX 8
@@ -19,6 +20,7 @@ struct weir_pools {
 	struct rte_mempool *unpack;
 	struct rte_mempool *send;
 	struct rte_mempool *bounce;
+	const struct weir_pool_file *send_file; /* With send_mappable; else NULL. */
 	uint32_t receive_frames; /* What can be counted on, whatever sits in lcore caches. */
 	bool borrowed;		 /* "receive" and "unpack" are the application's rx_pool. */
 	bool warned_stranded;

@@ -10,13 +10,10 @@
 
 #include "base/error.h"
 
-/* Ordinary pages are not reserved, so asking for too many would end in the OOM killer. */
 static int
 region_allocate(struct weir_region *region)
 {
-	size_t host_memory = (size_t)sysconf(_SC_PHYS_PAGES) * getpagesize();
-
-	if (region->length > host_memory)
+	if (region->length > weir_host_memory())
 		return weir_fail(ENOMEM, "a region of %zu bytes exceeds this host's memory",
 				 region->length);
 	region->fd = weir_sized_file_create(&region->file, "weir-region", region->length, true);

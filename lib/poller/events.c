@@ -28,7 +28,7 @@ source_report(struct weir_source *source, struct weir_event *events, uint16_t ma
 		source->pending &= ~WEIR_EVENT_BIT(type);
 		source->writable_first = type == WEIR_EVENT_READABLE &&
 					 weir_source_is_pending(source, WEIR_EVENT_WRITABLE);
-		*event = weir_source_event(source, type);
+		weir_source_describe(source, type, event);
 		if (WEIR_EVENT_BIT(type) & FINAL_EVENTS) {
 			event->status = source->status;
 			event->length = source->length;

@@ -10,6 +10,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/queue.h>
 
 #include <weir.h>
@@ -32,15 +33,16 @@ struct weir_source {
 
 TAILQ_HEAD(weir_source_queue, weir_source);
 
-static inline struct weir_event
-weir_source_event(const struct weir_source *source, enum weir_event_type type)
+/* Field by field: an event that is built aside and copied stalls the CPU for longer. */
+static inline void
+weir_source_describe(const struct weir_source *source, enum weir_event_type type,
+		     struct weir_event *event)
 {
-	return (struct weir_event){
-		.type = type,
-		.kind = source->kind,
-		.chan = source->handle,
-		.context = __atomic_load_n(source->context, __ATOMIC_RELAXED),
-	};
+	memset(event, 0, sizeof(*event));
+	event->type = type;
+	event->kind = source->kind;
+	event->chan = source->handle;
+	event->context = __atomic_load_n(source->context, __ATOMIC_RELAXED);
 }
 
 static inline void
@@ -85,5 +87,19 @@ bool weir_events_are_new(const struct weir_source_queue *queue);
 /* The queue must not be empty. */
 uint16_t weir_events_collect(struct weir_source_queue *queue, struct weir_event *events,
 			     uint16_t max);
+
+/* The same where all that waits is one handle's readability, which stays. Else returns false. */
+static inline bool
+weir_events_collect_readable(struct weir_source_queue *queue, struct weir_event *event)
+{
+	struct weir_source *source = TAILQ_FIRST(queue);
+
+	if (source->pending != WEIR_EVENT_BIT(WEIR_EVENT_READABLE) ||
+	    source->level != source->pending || TAILQ_NEXT(source, link) != NULL)
+		return false;
+	source->writable_first = false;
+	weir_source_describe(source, WEIR_EVENT_READABLE, event);
+	return true;
+}
 
 #endif /* WEIR_EVENTS_H */

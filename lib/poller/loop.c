@@ -44,25 +44,41 @@ warm_stages(const struct weir_poller *poller, const struct weir_wc *wcs, uint16_
 	}
 }
 
-/* Hands each run of completions to its stage. */
-static inline uint16_t
-reap(struct weir_poller *poller, struct weir_cq *cq)
+static inline void
+hand_over(const struct weir_poller *poller, const struct weir_wc *wcs, uint16_t count)
 {
-	struct weir_wc wcs[REAP_BURST];
-	uint16_t count = cq->poll(cq, wcs, REAP_BURST);
+	struct weir_stage *stage = stage_of(poller, wcs->id);
 
+	if (likely(stage != NULL))
+		stage->complete(stage, wcs, count);
+}
+
+/* Each run of completions goes to its stage in one call. */
+static __rte_noinline void
+hand_over_runs(const struct weir_poller *poller, const struct weir_wc *wcs, uint16_t count)
+{
 	if (unlikely(count >= REAP_BURST / 4 &&
 		     poller->nb_stages - poller->nb_free_indexes >= COLD_STAGES_MIN))
 		warm_stages(poller, wcs, count);
 	for (uint16_t first = 0, end = 0; first < count; first = end) {
 		uint64_t tag = WEIR_TAG_OF(wcs[first].id);
-		struct weir_stage *stage = stage_of(poller, tag);
 
 		while (++end < count && WEIR_TAG_OF(wcs[end].id) == tag)
 			;
-		if (likely(stage != NULL))
-			stage->complete(stage, &wcs[first], end - first);
+		hand_over(poller, &wcs[first], end - first);
 	}
+}
+
+static __rte_always_inline uint16_t
+reap(const struct weir_poller *poller, struct weir_cq *cq)
+{
+	struct weir_wc wcs[REAP_BURST];
+	uint16_t count = cq->poll(cq, wcs, REAP_BURST);
+
+	if (count == 1)
+		hand_over(poller, wcs, 1);
+	else if (count > 1)
+		hand_over_runs(poller, wcs, count);
 	return count;
 }
 
@@ -104,5 +120,7 @@ weir_poll(struct weir_poller *poller, struct weir_event *events, uint16_t max)
 
 	if (TAILQ_EMPTY(&poller->sources))
 		return 0;
+	if (max > 0 && weir_events_collect_readable(&poller->sources, events))
+		return 1;
 	return weir_events_collect(&poller->sources, events, max);
 }

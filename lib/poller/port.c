@@ -59,6 +59,8 @@ port_register_memory(struct weir_port *port)
 	weir_keys_init(&port->own_keys, port->dev);
 	weir_keys_init(&port->app_keys, port->dev);
 	result = weir_keys_add(&port->own_keys, port->dev, own, own_count, WEIR_ACCESS_LOCAL_WRITE);
+	if (result == 0 && pools->send_file != NULL)
+		result = weir_keys_add_mappable(&port->own_keys, port->dev, pools->send_file);
 	if (result == 0 && poller->conf.on_demand)
 		result = weir_keys_add_all(&port->app_keys, port->dev);
 	LIST_FOREACH(app, &poller->app_memory, link)

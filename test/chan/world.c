@@ -327,8 +327,8 @@ node_create(const char *options)
 	for (const struct node *other = nodes; other != NULL; other = other->next)
 		others++;
 	node->spec = target_spec(others);
-	snprintf(all, sizeof(all), DEFAULTS ",%s%s", world.kind == WEIR_KIND_STREAM ? NO_POOLS : "",
-		 options);
+	snprintf(all, sizeof(all), DEFAULTS ",%s,%s%s", target->poller_options ?: "",
+		 world.kind == WEIR_KIND_STREAM ? NO_POOLS : "", options);
 	world.keeps_alive |= strstr(options, "keepalive_timeout") != NULL;
 	node->poller = weir_poller_create(all);
 	CHECK(node->poller != NULL);

@@ -6,6 +6,7 @@
 #include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include <criterion/criterion.h>
 #include <rte_common.h>
@@ -64,5 +65,19 @@ test_process_open_files(void)
 	while (readdir(folder) != NULL)
 		count++;
 	closedir(folder);
+	return count;
+}
+
+unsigned int
+count_mappings(const char *name)
+{
+	FILE *maps = fopen("/proc/self/maps", "r");
+	unsigned int count = 0;
+	char line[512];
+
+	cr_assert_not_null(maps);
+	while (fgets(line, sizeof(line), maps) != NULL)
+		count += strstr(line, name) != NULL;
+	fclose(maps);
 	return count;
 }

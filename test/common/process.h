@@ -14,4 +14,7 @@ void test_process_check_leaks(void);
 
 unsigned int test_process_open_files(void);
 
+/* Of this process, with that in their names. */
+unsigned int count_mappings(const char *name);
+
 #endif /* TEST_PROCESS_H */

@@ -67,7 +67,7 @@ static const struct target targets[] = {
 /* On the ConnectX adapter that has the address in that variable, or else on the model of one. */
 #define ON_ADAPTER(scheme) scheme "://%s:%u", .host_variable = ADAPTER
 
-/* These run only when they are named: they need an adapter, a guest, or a second CPU. */
+/* These run only when they are named: most need an adapter, a guest, or a second CPU. */
 static const struct target named_targets[] = {
 	{"mlx5", "mlx5", ON_ADAPTER("mlx5")},
 	{"mlx5-wide", "mlx5,wide_cqe=on", ON_ADAPTER("mlx5")},
@@ -78,6 +78,7 @@ static const struct target named_targets[] = {
 	{"rxe", RXE, "verbs://%s:%u", .host_variable = "RXE_ADDR"},
 	{"rxe-bare", RXE ",imm=off,max_inline=0", "verbs://%s:%u", .host_variable = "RXE_ADDR"},
 	{"siw", SIW, "verbs://%s:%u", .host_variable = "SIW_ADDR"},
+	{"shm-mappable", "shm", .uri = "shm://test-%u", .poller_options = "send_mappable=on"},
 	{"proxy-shm-shared", PROXY_SHM(SHARED)},
 	{"proxy-shm-private", PROXY_SHM(PRIVATE)},
 	{"proxy-shm-shared-eager", PROXY_SHM(SHARED_EAGER)},

@@ -27,6 +27,7 @@ struct target {
 	const char *host_variable;
 	struct daemon_conf daemon; /* With a device, the test starts one. */
 	const char *other_spec; /* NULL, or that of every second end, which has another driver. */
+	const char *poller_options; /* NULL, or more for every poller. */
 };
 
 struct uri {

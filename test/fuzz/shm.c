@@ -132,8 +132,7 @@ forge_bytes(struct ring_writer *ring, struct ring_header whole, const struct sof
 		header.flags |= left > 0 ? SHM_RECORD_MORE : 0;
 		if (range != NULL)
 			memcpy(head, range, prefix);
-		if (header.opcode != WEIR_OP_SEND)
-			size += maybe_lend(&header, length, head + prefix);
+		size += maybe_lend(&header, length, head + prefix);
 		record_forge(ring, header, head, size);
 	} while (left > 0 && !tape_rarely());
 }
@@ -149,6 +148,7 @@ forge_records(struct shm_link *link, const struct weir_mr *lent)
 
 	if (choice < 2 && (buffer = victim_oldest(WEIR_OP_RECV)) != NULL) {
 		header.length = tape_length(buffer->length);
+		header.flags = tape_rarely() ? SHM_RECORD_ACK : 0;
 		forge_bytes(&link->requester.requests, header, NULL);
 	} else if (choice < 4 && (buffer = victim_oldest(WEIR_OP_READ)) != NULL) {
 		header.opcode = WEIR_OP_READ;

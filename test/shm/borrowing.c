@@ -148,6 +148,16 @@ forge_write(struct shm_reference reference, uint32_t room)
 	      &payload, sizeof(payload));
 }
 
+static void
+forge_send(struct shm_reference reference, uint32_t room)
+{
+	end_recv(borrower, 1, 0, PIECE);
+	forge(&link_of(lender)->requester.requests,
+	      (struct ring_header){
+		      .length = room, .opcode = WEIR_OP_SEND, .flags = SHM_RECORD_LENT},
+	      &reference, sizeof(reference));
+}
+
 /* The lender's driver is left behind, so that it sees no request to answer by itself. */
 static void
 forge_answer(struct shm_reference reference, uint32_t room)
@@ -179,10 +189,14 @@ LOAN_TEST(borrowing, sound_forgeries_are_carried_out)
 	forge_answer(reference, shm_reference_room(PIECE));
 	inbox_expect(&borrower->sends, 1, WEIR_STATUS_OK);
 	CHECK(pattern_matches(borrower->memory, PIECE, 1, 1));
+	reference.offset = 2;
+	forge_send(reference, shm_reference_room(PIECE));
+	inbox_expect(&borrower->recvs, 1, WEIR_STATUS_OK);
+	CHECK(pattern_matches(borrower->memory, PIECE, 1, 2));
 }
 
 /* A READ takes bytes that are in no file for those of a file that has been recalled. */
-#define FORGERY(name, read_status, change)                                                         \
+#define FORGERY(name, read_status, send_status, change)                                            \
 	static void name(void (*forger)(struct shm_reference reference, uint32_t room))            \
 	{                                                                                          \
 		struct shm_reference reference = start_with_reference();                           \
@@ -196,20 +210,26 @@ LOAN_TEST(borrowing, sound_forgeries_are_carried_out)
 		name(forge_write);                                                                 \
 		check_ends_untouched(WEIR_STATUS_PROTOCOL);                                        \
 	}                                                                                          \
+	LOAN_TEST(borrowing, send_with_##name)                                                     \
+	{                                                                                          \
+		name(forge_send);                                                                  \
+		check_ends_untouched(WEIR_STATUS_##send_status);                                   \
+	}                                                                                          \
 	LOAN_TEST(borrowing, answer_with_##name)                                                   \
 	{                                                                                          \
 		name(forge_answer);                                                                \
 		check_ends_untouched(WEIR_STATUS_##read_status);                                   \
 	}
 
-FORGERY(a_byte_past_the_file, REMOTE_ACCESS, reference.offset++)
-FORGERY(an_offset_that_wraps, REMOTE_ACCESS, reference.offset = -(uint64_t)PIECE)
-FORGERY(a_file_never_lent, REMOTE_ACCESS, reference.file_key++)
-FORGERY(another_file_in_the_slot, REMOTE_ACCESS, reference.file_key += SHM_FILES_MAX)
-FORGERY(a_lease_past_the_table, PROTOCOL, reference.lease.index = SHM_LEASES_MAX)
-FORGERY(more_bytes_than_it_has_paid_for, PROTOCOL, room--)
-FORGERY(more_bytes_than_the_range, PROTOCOL, (reference.offset = 0, reference.length++, room++))
-FORGERY(half_a_reference, PROTOCOL, room = sizeof(reference) / 2)
+FORGERY(a_byte_past_the_file, REMOTE_ACCESS, PROTOCOL, reference.offset++)
+FORGERY(an_offset_that_wraps, REMOTE_ACCESS, PROTOCOL, reference.offset = -(uint64_t)PIECE)
+FORGERY(a_file_never_lent, REMOTE_ACCESS, PROTOCOL, reference.file_key++)
+FORGERY(another_file_in_the_slot, REMOTE_ACCESS, PROTOCOL, reference.file_key += SHM_FILES_MAX)
+FORGERY(a_lease_past_the_table, PROTOCOL, PROTOCOL, reference.lease.index = SHM_LEASES_MAX)
+FORGERY(more_bytes_than_it_has_paid_for, PROTOCOL, PROTOCOL, room--)
+FORGERY(more_bytes_than_the_range, PROTOCOL, LENGTH,
+	(reference.offset = 0, reference.length++, room++))
+FORGERY(half_a_reference, PROTOCOL, PROTOCOL, room = sizeof(reference) / 2)
 
 LOAN_TEST(borrowing, an_answer_with_bytes_cannot_reach_the_source_of_a_write)
 {

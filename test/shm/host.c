@@ -20,20 +20,6 @@ static struct party *const parties[] = {&server, &suspect, &bystander};
 static unsigned int files_before;
 static unsigned int rings_before;
 
-unsigned int
-count_mappings(const char *name)
-{
-	FILE *maps = fopen("/proc/self/maps", "r");
-	unsigned int count = 0;
-	char line[512];
-
-	CHECK(maps != NULL);
-	while (fgets(line, sizeof(line), maps) != NULL)
-		count += strstr(line, name) != NULL;
-	fclose(maps);
-	return count;
-}
-
 static void
 party_take(struct party *party, const struct weir_event *event)
 {

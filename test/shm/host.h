@@ -9,6 +9,7 @@
  */
 
 #include "common/check.h"
+#include "common/process.h"
 #include "common/target.h"
 #include "shm/session.h"
 
@@ -48,8 +49,6 @@ void party_send(struct party *party, unsigned int chan, uint32_t length);
 
 /* The connecting end of the suspect's link. */
 struct shm_link *suspect_link(void);
-
-unsigned int count_mappings(const char *name);
 
 static inline unsigned int
 count_ring_mappings(void)
