@@ -165,6 +165,8 @@ read_test(void)
 	};
 	if (test.op != PERF_OP_MESSAGE)
 		plan_transfers();
+	else if ((uint64_t)test.burst * test.size > PERF_BURST_BYTES_MAX)
+		test.burst = RTE_MAX(PERF_BURST_BYTES_MAX / test.size, 1u);
 }
 
 /* Gives an end its @defaults, and room for the test's channels. */

@@ -82,6 +82,11 @@ def test_the_largest_size_needs_no_options(lab, test):
     assert result["bytes"] == 4 << 26
 
 
+@pytest.mark.parametrize("size, burst", [(0, 32), ("16K", 32), ("64K", 8), ("1M", 1)])
+def test_the_burst_is_reported_as_it_ran(lab, size, burst):
+    assert lab.perf("--size", size, "--count", 40, "--json").result()["burst"] == burst
+
+
 @pytest.mark.parametrize("test, burst, channels, count", [
     ("rate", 1, 1, 100_001), ("rate", 7, 3, 100_001), ("rate", 512, 64, 100_001),
     ("lat", 1, 5, 203), ("rate", 32, 8, 3)])
