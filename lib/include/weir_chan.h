@@ -88,8 +88,8 @@ uint16_t weir_rx_burst(struct weir_chan *chan, struct rte_mbuf **mbufs, uint16_t
 
 /**
  * Close both directions cleanly, within "linger". Each end stops taking messages and
- * delivers those that it took, so keep reading until WEIR_EVENT_CLOSED. An unanswered
- * request is aborted. Repeating the call does nothing. TX thread.
+ * delivers those that it took, so keep reading until WEIR_EVENT_CLOSED. Repeating the call
+ * does nothing. TX thread; or the thread that got an unanswered request, which this aborts.
  */
 void weir_chan_close(struct weir_chan *chan);
 

@@ -28,10 +28,11 @@ main(void)
 	     "`make reference` writes this page from the library's tables.\n\n"
 	     "Options are `key=value` pairs between commas, and the last value of a key holds. Sizes\n"
 	     "take K, M and G; times take us, ms and s. `weir_poller_create()` and the apps' `-o` take\n"
-	     "poller, listener and channel options, the last two as defaults. A driver's options go to\n"
+	     "the options of the poller, and as defaults those of listeners, connections, channels and\n"
+	     "streams. Those under `proxyd` are for `weir-proxyd` alone. A driver's options go to\n"
 	     "`weir_poller_open_dev()` or `--dev`. All can be set in\n"
-	     "[weir.conf](configuration.md). Keys are read with `weir_chan_get()`, `weir_chan_get_u64()`,\n"
-	     "`weir_poller_get_u64()` and `weir_dev_get()`, and from outside through\n"
+	     "[weir.conf](configuration.md). Keys are read with `weir_chan_get()`, `weir_stream_get()`, their\n"
+	     "`_u64` forms, `weir_poller_get_u64()` and `weir_dev_get()`, and from outside through\n"
 	     "[telemetry](telemetry.md).");
 	for (unsigned int i = 0; weir_option_describe(i, &key) == 0; i++) {
 		const char *tick = key.default_value[0] != '\0' ? "`" : "";
