@@ -14,8 +14,8 @@ NOTES_TOP = 324
 LINE_HEIGHT = 17
 INK = "#78818b"
 # Dashes tell the curves apart where colours do not.
-STYLES = (("#2f81f7", "none"), ("#c98a00", "2 3"), ("#e5534b", "7 3"), ("#2da44e", "9 3 2 3"),
-          ("#a371f7", "4 4"))
+STYLES = (("#2f81f7", 2.6, "none"), ("#12b0c4", 2.6, "10 3"), ("#c98a00", 1.6, "2 3"),
+          ("#e5534b", 1.6, "7 3"), ("#2da44e", 1.6, "9 3 2 3"), ("#a371f7", 1.6, "4 4"))
 
 Curves = dict[str, dict[int, float]]
 
@@ -53,10 +53,10 @@ def _rule(path: str) -> str:
 
 
 def _curve(places: Sequence[tuple[float, float]], index: int, dots: bool = True) -> Iterator[str]:
-    colour, dashes = STYLES[index % len(STYLES)]
+    colour, width, dashes = STYLES[index % len(STYLES)]
     line = " ".join(f"{x:.1f},{y:.1f}" for x, y in places)
     yield (f'<polyline points="{line}" fill="none" stroke="{colour}" '
-           f'stroke-width="{1.6 if index else 2.6}" stroke-dasharray="{dashes}"/>')
+           f'stroke-width="{width}" stroke-dasharray="{dashes}"/>')
     if dots:
         yield "".join(f'<circle cx="{x:.1f}" cy="{y:.1f}" r="2.6" fill="{colour}"/>'
                       for x, y in places)
@@ -87,10 +87,11 @@ def draw(panels: Sequence[Panel], sizes: Sequence[int], notes: Sequence[str]) ->
              f'font-size="12" fill="{INK}">',
              "<!-- SPDX-License-Identifier: BSD-3-Clause -->",
              f"<title>{escape('; '.join(panel.title for panel in panels))}</title>"]
+    left = LEFT
     for index, name in enumerate(names):
-        left = LEFT + 135 * index
         lines += [*_curve([(left, 14), (left + 30, 14)], index, dots=False),
                   _text(left + 37, 18, name, more=' font-size="13"')]
+        left += 58 + 8 * len(name)
     for index, panel in enumerate(panels):
         lines += [f'<g transform="translate({PANEL_WIDTH * index})">',
                   *_panel(panel, sizes, names), "</g>"]

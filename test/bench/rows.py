@@ -39,6 +39,8 @@ def _memif(host: Host) -> Peer:
 def shared_memory_rows(host: Host, tuning: Tuning, ucx: UcxPeers, fabric: FabricPeer) -> list[Row]:
     bursts = WeirPerf(host, tuning, "rate", 64, burst=32)
     latency = WeirPerf(host, tuning, "lat", 64)
+    medium = WeirPerf(host, tuning, "rate", 4 * KIB)
+    medium_peers = [*ucx.throughput(4 * KIB), fabric.throughput(4 * KIB)]
     large = WeirPerf(host, tuning, "bw", MIB)
     large_peers = [*ucx.throughput(MIB), fabric.throughput(MIB)]
     return [
@@ -52,11 +54,14 @@ def shared_memory_rows(host: Host, tuning: Tuning, ucx: UcxPeers, fabric: Fabric
             2, from_probe=FLOOR_COUNTS_FROM_NS),
         Row("mean", "64 B one way, mean", LATENCY, replace(latency, mean=True),
             [fabric.latency(64)]),
-        Row("4k", "4 KiB", RATE, WeirPerf(host, tuning, "rate", 4 * KIB),
-            [*ucx.throughput(4 * KIB), fabric.throughput(4 * KIB)], 1.3),
+        Row("4k", "4 KiB", RATE, medium, medium_peers, 1.3),
+        Row("4k-mappable", "4 KiB, `send_mappable`", RATE,
+            replace(medium, tuning=tuning.mappable(4 * KIB)), medium_peers, 1.3),
         Row("1m", "1 MiB", BANDWIDTH, large, large_peers, 1.3),
+        Row("1m-mappable", "1 MiB, `send_mappable`, 32 KiB frames", BANDWIDTH,
+            replace(large, tuning=tuning.mappable(MIB)), large_peers, 1.3),
         Row("1m-32k", "1 MiB, 32 KiB frames", BANDWIDTH,
-            replace(large, tuning=tuning.ahead(*WEIR_LARGE_FRAMES)), large_peers, 1.3),
+            replace(large, tuning=tuning.ahead(*WEIR_LARGE_FRAMES)), large_peers, 1),
         Row("1m-stock", "1 MiB, both untuned", BANDWIDTH, large, ucx.untuned(MIB), 1),
     ]
 

@@ -19,6 +19,7 @@ KEY = "plot"
 TITLE = "shm against message size"
 SIZES = (8, 64, 512, 4 * KIB, 64 * KIB, MIB)
 MEMIF_SIZES = (64, 512)  # From the shortest Ethernet frame to what fits its default buffers.
+MAPPABLE_FROM = 2 * KIB  # The option leaves shorter frames alone.
 # To try every mode at every size would take three times as long.
 LIKELIEST_MODES = 2
 MARGINS = (1.15, 1)
@@ -38,14 +39,18 @@ class Point:
 
 
 def points(host: Host, tuning: Tuning, ucx: UcxPeers, fabric: FabricPeer) -> list[Point]:
+    def weir(test: str, size: int) -> Iterator[Peer]:
+        yield Peer("Weir", WeirPerf(host, tuning, test, size, seconds=RUN_S))
+        if size >= MAPPABLE_FROM:
+            yield Peer("Weir send_mappable",
+                       WeirPerf(host, tuning.mappable(size), test, size, seconds=RUN_S))
+
     def at(size: int) -> Iterator[Point]:
         test, unit = ("bw", BANDWIDTH) if counts_bytes(size) else ("rate", RATE)
-        floods = [Peer("Weir", WeirPerf(host, tuning, test, size, seconds=RUN_S)),
-                  *ucx.throughput(size)]
+        floods = [*weir(test, size), *ucx.throughput(size)]
         if size in MEMIF_SIZES:
             floods.append(Peer("memif", Memif(host, size, 32)))
-        rallies = [Peer("Weir", WeirPerf(host, tuning, "lat", size, seconds=RUN_S)),
-                   *ucx.latency(size)]
+        rallies = [*weir("lat", size), *ucx.latency(size)]
         for peers, their_unit in ((floods, unit), (rallies, LATENCY)):
             for peer in peers:
                 yield Point(Peer(peer.name, *peer.modes[:LIKELIEST_MODES]), size, their_unit)
@@ -94,7 +99,7 @@ class Sweep:
                         raise BenchError(f"{best.mode.name}: nothing arrived")
                     figure = best.figure / (point.size if point.unit == BANDWIDTH else 1)
                     curves.setdefault(point.curve, {})[point.size] = scale(figure, point.size)
-        return curves
+        return dict(sorted(curves.items(), key=lambda curve: not curve[0].startswith("Weir")))
 
     def panels(self) -> list[chart.Panel]:
         return [
@@ -109,7 +114,8 @@ class Sweep:
         return [f"Shared memory between two processes, on {machine}.",
                 f"A cache line took {self.speed.typical:.0f} ns between the CPUs. "
                 f"Each point is the median of {TRIALS_PER_MODE} runs{short}.",
-                "Weir and memif send bursts of 32. Latency is a median, but libfabric's is a mean."]
+                "Weir and memif send bursts of 32. Above 8 KiB, send_mappable has 32 KiB frames. "
+                "Latency is a median; libfabric's is a mean."]
 
     def render(self) -> Iterator[str]:
         sizes = sorted({point.size for point in self._points})

@@ -70,6 +70,14 @@ def test_libfabrics_mean_is_also_set_beside_a_mean(sections):
     assert row.weir.mean and [peer.name for peer in row.peers] == ["libfabric, mean"]
 
 
+def test_a_mappable_pool_meets_the_same_peers_and_target_as_the_default(sections):
+    by_key = {row.key: row for row in sections["shm"].rows}
+    for key, options in (("4k", "send_mappable=on"), ("1m", "send_mappable=on,frame_size=32K")):
+        default, mappable = by_key[key], by_key[f"{key}-mappable"]
+        assert mappable.weir.name == f"{default.weir.name} -o {options}"
+        assert (mappable.modes, mappable.target) == (default.modes, default.target)
+
+
 def test_no_hugepages_means_none_for_pools_or_rings(sections):
     for row in sections["hugepages"].rows:
         assert "huge" not in row.weir.name

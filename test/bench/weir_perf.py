@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from host import Host
 from process import Process
+from units import KIB
 from veth import SERVER_ADDRESS, Veth
 
 SHM_URI = "shm://bench"
@@ -35,6 +36,10 @@ class Tuning:
 
     def ahead(self, *both: str) -> "Tuning":
         return replace(self, both=(*both, *self.both))
+
+    def mappable(self, size: int) -> "Tuning":
+        """The receiver copies out of the sender's pool, in larger frames if messages fill them."""
+        return self.ahead("-o", "send_mappable=on" + (",frame_size=32K" if size > 8 * KIB else ""))
 
     def without_hugepages(self) -> "Tuning":
         """EAL has the pools, and the driver its rings."""
