@@ -13,15 +13,6 @@
 
 /* The socket */
 
-static ssize_t
-packet_send(int socket, struct proxy_packet *packet, int fd)
-{
-	packet->magic = PROXY_MAGIC;
-	packet->version_min = PROXY_VERSION;
-	packet->version_max = PROXY_VERSION;
-	return local_socket_send(socket, packet, sizeof(*packet), fd);
-}
-
 /* Says why, unless "error" is 0. */
 static void
 socket_hang_up(int socket, int error, const char *farewell)
@@ -29,8 +20,9 @@ socket_hang_up(int socket, int error, const char *farewell)
 	struct proxy_packet packet = {.type = PROXY_FAREWELL, .error = -error};
 
 	snprintf(packet.text, sizeof(packet.text), "%s", farewell);
+	proxy_packet_stamp(&packet);
 	if (error != 0)
-		packet_send(socket, &packet, -1);
+		local_socket_send(socket, &packet, sizeof(packet), -1);
 	shutdown(socket, SHUT_RDWR);
 	descriptor_discard(socket);
 }
@@ -42,31 +34,21 @@ client_watch(struct client *client, uint32_t interest)
 	hub_watch_set(&server.hub, &client->watch, EPOLL_CTL_MOD, interest);
 }
 
-static void
-outbox_pop(struct client *client)
-{
-	struct outgoing *first = STAILQ_FIRST(&client->outbox);
-
-	STAILQ_REMOVE_HEAD(&client->outbox, next);
-	if (first->fd >= 0)
-		close(first->fd);
-	free(first);
-}
-
 /* Returns whether the outbox is now empty. */
 static bool
 outbox_flush(struct client *client)
 {
-	struct outgoing *first;
+	const struct outgoing *first;
 
 	while (!client->leaving && (first = STAILQ_FIRST(&client->outbox)) != NULL) {
-		ssize_t sent = packet_send(client->watch.fd, &first->packet, first->fd);
+		ssize_t sent = local_socket_send(client->watch.fd, first->packet, first->size,
+						 first->passed_fd);
 
 		if (sent == -EAGAIN)
 			return false;
 		if (sent < 0)
 			client_dismiss(client, 0, "");
-		outbox_pop(client);
+		outbox_pop(&client->outbox);
 	}
 	return true;
 }
@@ -74,18 +56,12 @@ outbox_flush(struct client *client)
 void
 client_send(struct client *client, struct proxy_packet *packet, int fd)
 {
-	struct outgoing *outgoing = malloc(sizeof(*outgoing));
 	bool was_empty = STAILQ_EMPTY(&client->outbox);
 
-	if (outgoing == NULL) {
-		if (fd >= 0)
-			close(fd);
+	proxy_packet_stamp(packet);
+	if (!outbox_push(&client->outbox, packet, sizeof(*packet), fd))
 		client_dismiss(client, ENOMEM, "is out of memory");
-		return;
-	}
-	*outgoing = (struct outgoing){.packet = *packet, .fd = fd};
-	STAILQ_INSERT_TAIL(&client->outbox, outgoing, next);
-	if (was_empty && !outbox_flush(client))
+	else if (was_empty && !outbox_flush(client))
 		client_watch(client, EPOLLOUT);
 }
 
@@ -217,8 +193,7 @@ client_free(struct client *client)
 		device_close(object);
 	RTE_ASSERT(client->held.memory_bytes == 0 && client->held.qps == 0);
 	socket_hang_up(client->watch.fd, client->farewell_error, client->farewell);
-	while (!STAILQ_EMPTY(&client->outbox))
-		outbox_pop(client);
+	outbox_clear(&client->outbox);
 	handles_close(&client->objects);
 	TAILQ_REMOVE(&server.clients, client, link);
 	server.nb_clients--;

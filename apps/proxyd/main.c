@@ -90,7 +90,7 @@ serve(void)
 	pthread_mutex_unlock(&server.lock);
 	if (result < 0)
 		return app_report_failure(-result);
-	memory_guard_install();
+	hole_guard_install();
 	workers_launch();
 	result = dpdk_control_thread_create(&control, "weir-control", control_main, NULL);
 	if (result == 0)

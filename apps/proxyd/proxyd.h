@@ -18,6 +18,7 @@
 #include <weir.h>
 
 #include "common/events.h"
+#include "common/outbox.h"
 #include "common/socket.h"
 #include "conf/options.h"
 #include "proxy/pipe.h"
@@ -48,12 +49,6 @@ struct worker {
 	unsigned int lcore;
 } __rte_cache_aligned;
 
-struct outgoing {
-	STAILQ_ENTRY(outgoing) next;
-	struct proxy_packet packet;
-	int fd;
-};
-
 struct client {
 	struct hub_watch watch;
 	TAILQ_ENTRY(client) link;
@@ -63,7 +58,7 @@ struct client {
 	unsigned int nb_requests;
 	struct holdings held;
 	struct traffic past; /* Of the devices that it has closed. */
-	STAILQ_HEAD(, outgoing) outbox;
+	struct outbox outbox;
 	bool awaits_reply; /* To a DESTROY_QP, whose QP is draining. */
 	bool leaving;
 	int farewell_error; /* 0 if it is not to be told. */
@@ -246,8 +241,10 @@ void areas_free(struct memory *first);
 int export_add(struct call *call);
 void memory_free(struct memory *memory);
 
+/* holes.c */
+
 /* Has a worker survive a hole in an export. */
-void memory_guard_install(void);
+void hole_guard_install(void);
 
 /* connect.c */
 
@@ -257,6 +254,9 @@ int qp_connect(struct call *call);
 int qp_accept(struct call *call);
 int request_reject(struct call *call);
 void request_drop(struct client *client, struct request *request);
+
+/* events.c */
+
 void driver_events_serve(void);
 
 /* Ends the connection because a request failed that the client took for done, if that is so. */

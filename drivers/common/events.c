@@ -7,6 +7,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include <rte_string_fns.h>
+
 #include "base/error.h"
 
 /* Descriptors served in one call that finds no event. */
@@ -87,14 +89,18 @@ hub_close(struct hub *hub)
 	hub->alarm = false;
 }
 
-void
-hub_event_queue(struct hub *hub, struct hub_event *event)
+struct weir_dev_event *
+hub_event_raise(struct hub *hub, struct hub_event *place, enum weir_dev_event_type type,
+		void *context, const char *detail)
 {
-	hub_event_cancel(hub, event);
+	hub_event_cancel(hub, place);
+	place->event = (struct weir_dev_event){.type = type, .context = context};
+	rte_strlcpy(place->event.detail, detail, sizeof(place->event.detail));
 	if (TAILQ_EMPTY(&hub->queue))
 		wake(hub);
-	event->queued = true;
-	TAILQ_INSERT_TAIL(&hub->queue, event, link);
+	place->queued = true;
+	TAILQ_INSERT_TAIL(&hub->queue, place, link);
+	return &place->event;
 }
 
 void

@@ -56,7 +56,10 @@ void hub_watch_remove(struct hub *hub, struct hub_watch *watch);
 /* Also closes the descriptor, and leaves -1, which it ignores. */
 void hub_watch_close(struct hub *hub, struct hub_watch *watch);
 
-void hub_event_queue(struct hub *hub, struct hub_event *event);
+/* Queues a new event in that place, and returns it for the rest to be filled in. */
+struct weir_dev_event *hub_event_raise(struct hub *hub, struct hub_event *place,
+				       enum weir_dev_event_type type, void *context,
+				       const char *detail);
 void hub_event_cancel(struct hub *hub, struct hub_event *event);
 
 /* The driver's next_event. Descriptors are served only while no event is queued. */

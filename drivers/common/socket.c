@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "conf/parse.h"
 
 #define SOCKET_TYPE (SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK)
 #define NOBODY ((id_t)-1)
@@ -96,11 +97,12 @@ local_socket_connect(const struct sockaddr_un *path)
 static bool
 id_parse(const char *text, id_t *id)
 {
-	char *end;
-	unsigned long number = strtoul(text, &end, 10);
+	uint64_t number;
 
+	if (weir_parse_number("an ID", text, WEIR_UNIT_COUNT, 0, NOBODY - 1, &number) < 0)
+		return false;
 	*id = number;
-	return *end == '\0' && number < NOBODY;
+	return true;
 }
 
 static int

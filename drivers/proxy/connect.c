@@ -12,27 +12,26 @@
 /* Events */
 
 static struct weir_dev_event *
-event_queue(struct hub_event *place, enum weir_dev_event_type type, void *context,
-	    const char *detail)
+qp_report(struct proxy_qp *qp, enum weir_dev_event_type type, const char *detail)
 {
-	place->event = (struct weir_dev_event){.type = type, .context = context};
-	snprintf(place->event.detail, sizeof(place->event.detail), "%s", detail);
-	hub_event_queue(&proxy_hub, place);
-	return &place->event;
+	struct hub_event *slot = type == WEIR_DEV_DISCONNECTED ? &qp->end : &qp->outcome;
+
+	return hub_event_raise(&proxy_hub, slot, type, qp->qp.conf.context, detail);
 }
 
 void
 proxy_dev_report_removed(struct proxy_dev *dev, const char *reason)
 {
 	if (!dev->removed)
-		event_queue(&dev->removal, WEIR_DEV_REMOVED, dev->dev.context, reason);
+		hub_event_raise(&proxy_hub, &dev->removal, WEIR_DEV_REMOVED, dev->dev.context,
+				reason);
 	dev->removed = true;
 }
 
 static void
 qp_report_unreachable(struct proxy_qp *qp, int error, const char *detail)
 {
-	event_queue(&qp->outcome, WEIR_DEV_UNREACHABLE, qp->qp.conf.context, detail)->error = error;
+	qp_report(qp, WEIR_DEV_UNREACHABLE, detail)->error = error;
 }
 
 static void
@@ -40,8 +39,7 @@ qp_report_end(struct proxy_qp *qp, enum weir_status status, const char *detail)
 {
 	__atomic_store_n(&qp->ended, true, __ATOMIC_RELAXED);
 	if (!qp->told_of_end)
-		event_queue(&qp->end, WEIR_DEV_DISCONNECTED, qp->qp.conf.context, detail)->status =
-			status;
+		qp_report(qp, WEIR_DEV_DISCONNECTED, detail)->status = status;
 	qp->told_of_end = true;
 }
 
@@ -62,8 +60,7 @@ qp_take_event(struct proxy_qp *qp, const struct proxy_packet *packet)
 	if (type == WEIR_DEV_ESTABLISHED)
 		__atomic_store_n(&qp->established, true, __ATOMIC_RELEASE);
 	if (type == WEIR_DEV_ESTABLISHED || type == WEIR_DEV_REJECTED)
-		event_queue(&qp->outcome, type, qp->qp.conf.context, packet->text)->private =
-			event_private(packet);
+		qp_report(qp, type, packet->text)->private = event_private(packet);
 	else if (type == WEIR_DEV_UNREACHABLE)
 		qp_report_unreachable(qp, packet->error, packet->text);
 	else if (type == WEIR_DEV_DISCONNECTED)
@@ -90,8 +87,8 @@ listener_take_request(struct proxy_dev *dev, const struct proxy_packet *packet)
 	request->handle = packet->event.request;
 	proxy_session_hold(dev->session);
 	LIST_INSERT_HEAD(&dev->session->requests, request, link);
-	event = event_queue(&request->arrival, WEIR_DEV_REQUEST, listener->listener.context,
-			    packet->text);
+	event = hub_event_raise(&proxy_hub, &request->arrival, WEIR_DEV_REQUEST,
+				listener->listener.context, packet->text);
 	event->request = request;
 	event->private = event_private(packet);
 }

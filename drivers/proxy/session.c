@@ -163,9 +163,7 @@ proxy_call(struct proxy_session *session, struct proxy_packet *packet, int fd, i
 {
 	ssize_t sent = -EPIPE;
 
-	packet->magic = PROXY_MAGIC;
-	packet->version_min = PROXY_VERSION;
-	packet->version_max = PROXY_VERSION;
+	proxy_packet_stamp(packet);
 	if (session->watch.fd >= 0)
 		sent = local_socket_send(session->watch.fd, packet, sizeof(*packet), fd);
 	/* If the daemon has hung up, what it said last is still to be read. */

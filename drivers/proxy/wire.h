@@ -148,6 +148,14 @@ struct proxy_packet {
 	char text[WEIR_DETAIL_MAX]; /* Ends with a NUL. */
 };
 
+static inline void
+proxy_packet_stamp(struct proxy_packet *packet)
+{
+	packet->magic = PROXY_MAGIC;
+	packet->version_min = PROXY_VERSION;
+	packet->version_max = PROXY_VERSION;
+}
+
 /* The command ring. A record's header has the QP's handle, and an enum weir_opcode. */
 
 /* Bytes of an area that belongs to the QP or to one of its CQs. With no bytes, no area. */

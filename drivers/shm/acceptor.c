@@ -41,6 +41,7 @@ static void
 on_request(struct shm_session *session, const struct shm_packet *packet)
 {
 	struct weir_request *request;
+	struct weir_dev_event *event;
 
 	if (packet->version_min > SHM_VERSION || packet->version_max < SHM_VERSION) {
 		refuse(session, packet->from, SHM_REFUSE_VERSION);
@@ -57,16 +58,12 @@ on_request(struct shm_session *session, const struct shm_packet *packet)
 	}
 	request->session = session;
 	request->peer_qpn = packet->from;
-	request->event.event = (struct weir_dev_event){
-		.type = WEIR_DEV_REQUEST,
-		.context = session->listener->listener.context,
-		.request = request,
-		.private = packet->private,
-	};
-	snprintf(request->event.event.detail, WEIR_DETAIL_MAX, "%s", session->peer);
 	LIST_INSERT_HEAD(&session->requests, request, in_session);
 	session->nb_requests++;
-	hub_event_queue(&shm_hub, &request->event);
+	event = hub_event_raise(&shm_hub, &request->event, WEIR_DEV_REQUEST,
+				session->listener->listener.context, session->peer);
+	event->request = request;
+	event->private = packet->private;
 }
 
 static int

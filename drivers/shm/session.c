@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* What both ends of a session do: pass packets, keep QPs and links, and end. */
+/* What both ends of a session do: pass packets, keep links, and end. */
 
 #include "session.h"
 
 #include <assert.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
@@ -24,58 +23,49 @@ struct shm_session_list shm_sessions = LIST_HEAD_INITIALIZER(shm_sessions);
 /* The outbox */
 
 static void
-outbox_pop(struct shm_session *session)
-{
-	struct shm_outgoing *first = STAILQ_FIRST(&session->outbox);
-
-	STAILQ_REMOVE_HEAD(&session->outbox, next);
-	session->nb_outgoing--;
-	if (first->passed_fd >= 0)
-		close(first->passed_fd);
-	free(first);
-}
-
-static void
 outbox_flush(struct shm_session *session)
 {
-	const struct shm_outgoing *first;
+	const struct outgoing *first;
 
 	while ((first = STAILQ_FIRST(&session->outbox)) != NULL) {
-		ssize_t sent = local_socket_send(session->watch.fd, &first->packet,
-						 sizeof(first->packet), first->passed_fd);
+		const struct shm_packet *packet = (const void *)first->packet;
+		ssize_t sent =
+			local_socket_send(session->watch.fd, packet, first->size, first->passed_fd);
 
 		if (sent == -EAGAIN)
 			break;
 		/* A user has only so many descriptors in flight, and only a link needs its own. */
-		if (sent < 0 && (sent != -ETOOMANYREFS || first->packet.type == SHM_LINK))
+		if (sent < 0 && (sent != -ETOOMANYREFS || packet->type == SHM_LINK))
 			shutdown(session->watch.fd, SHUT_RDWR);
-		outbox_pop(session);
+		outbox_pop(&session->outbox);
+		session->nb_outgoing--;
 	}
 	hub_watch_set(&shm_hub, &session->watch, EPOLL_CTL_MOD,
 		      EPOLLIN | (first != NULL ? EPOLLOUT : 0));
 }
 
+static bool
+outbox_take(struct shm_session *session, const struct shm_packet *packet, int passed_fd)
+{
+	if (session->watch.fd >= 0 && session->nb_outgoing < OUTBOX_MAX)
+		return outbox_push(&session->outbox, packet, sizeof(*packet), passed_fd);
+	if (passed_fd >= 0)
+		close(passed_fd);
+	return false;
+}
+
 void
 shm_session_send(struct shm_session *session, struct shm_packet packet, int passed_fd)
 {
-	bool open = session->watch.fd >= 0;
-	struct shm_outgoing *outgoing =
-		open && session->nb_outgoing < OUTBOX_MAX ? malloc(sizeof(*outgoing)) : NULL;
-
-	if (outgoing == NULL) {
-		if (open)
-			shutdown(session->watch.fd, SHUT_RDWR);
-		if (passed_fd >= 0)
-			close(passed_fd);
-		return;
-	}
 	packet.magic = SHM_MAGIC;
 	packet.version_min = SHM_VERSION;
 	packet.version_max = SHM_VERSION;
-	*outgoing = (struct shm_outgoing){.packet = packet, .passed_fd = passed_fd};
-	STAILQ_INSERT_TAIL(&session->outbox, outgoing, next);
-	if (session->nb_outgoing++ == 0)
-		outbox_flush(session);
+	if (outbox_take(session, &packet, passed_fd)) {
+		if (session->nb_outgoing++ == 0)
+			outbox_flush(session);
+	} else if (session->watch.fd >= 0) {
+		shutdown(session->watch.fd, SHUT_RDWR);
+	}
 }
 
 /* Links */
@@ -116,169 +106,14 @@ shm_session_drop_link(struct shm_session *session, struct shm_link *link)
 	shm_link_destroy(link);
 }
 
-/* QPs */
-
-struct shm_qp *
-shm_session_qp(const struct shm_session *session, uint32_t qpn, enum shm_qp_state state)
-{
-	struct shm_qp *qp = shm_qp_by_number(qpn);
-
-	return qp != NULL && qp->session == session && qp->state == state ? qp : NULL;
-}
-
-void
-shm_qp_join_session(struct shm_qp *qp, struct shm_session *session, enum shm_qp_state state)
-{
-	qp->session = session;
-	qp->state = state;
-	LIST_INSERT_HEAD(&session->qps, qp, in_session);
-}
-
-void
-shm_qp_join_link(struct shm_qp *qp, struct shm_link *link, uint32_t peer_qpn)
-{
-	uint32_t lease = SHM_QP_LEASE(SHM_QP_INDEX(qp->qpn));
-
-	qp->peer_qpn = peer_qpn;
-	if (lease < SHM_LEASES_MAX)
-		qp->lease = shm_lease_current(&link->loans, lease);
-	link->nb_qps++;
-	hub_object_get(&link->object);
-	__atomic_store_n(&qp->link, link, __ATOMIC_RELEASE);
-}
-
-/* Only the acceptor puts QPs on a link, so only it can know that the link is finished. */
-void
-shm_qp_leave_session(struct shm_qp *qp)
-{
-	struct shm_session *session = qp->session;
-	struct shm_link *link = qp->link;
-
-	if (session == NULL)
-		return;
-	if (link != NULL && --link->nb_qps == 0 && (!session->is_connector || link->unwanted)) {
-		if (!session->is_connector)
-			shm_session_send(session,
-					 (struct shm_packet){.type = SHM_UNLINK, .link = link->id},
-					 -1);
-		shm_session_drop_link(session, link);
-	}
-	LIST_REMOVE(qp, in_session);
-	qp->session = NULL;
-	shm_session_tidy(session);
-}
-
-static struct weir_dev_event *
-qp_report(struct shm_qp *qp, enum weir_dev_event_type type, const char *detail)
-{
-	struct hub_event *slot = type == WEIR_DEV_ESTABLISHED ? &qp->established : &qp->ended;
-
-	slot->event = (struct weir_dev_event){.type = type, .context = qp->qp.conf.context};
-	snprintf(slot->event.detail, sizeof(slot->event.detail), "%s", detail);
-	hub_event_queue(&shm_hub, slot);
-	return &slot->event;
-}
-
-void
-shm_qp_report_established(struct shm_qp *qp, const struct weir_private *private)
-{
-	qp->state = SHM_QP_UP;
-	qp_report(qp, WEIR_DEV_ESTABLISHED, "")->private = *private;
-}
-
-void
-shm_qp_report_unreachable(struct shm_qp *qp, int error, const char *detail)
-{
-	qp->state = SHM_QP_IDLE;
-	weir_mapping_close(
-		&qp->requester.window.file); /* The next attempt may find another listener. */
-	qp_report(qp, WEIR_DEV_UNREACHABLE, detail)->error = error;
-	shm_qp_leave_session(qp);
-}
-
-void
-shm_qp_report_rejected(struct shm_qp *qp, const struct weir_private *private)
-{
-	qp->state = SHM_QP_DOWN;
-	qp_report(qp, WEIR_DEV_REJECTED, "")->private = *private;
-	shm_qp_leave_session(qp);
-}
-
-/* What the QP failed of, as an event puts it: OK for a plain disconnect. */
-static enum weir_status
-qp_fail(struct shm_qp *qp, enum weir_status status)
-{
-	shm_qp_fail(qp, status == WEIR_STATUS_OK ? WEIR_STATUS_FLUSHED : status);
-	status = __atomic_load_n(&qp->fault, __ATOMIC_RELAXED);
-	qp->state = SHM_QP_DOWN;
-	return status == WEIR_STATUS_FLUSHED ? WEIR_STATUS_OK : status;
-}
-
-void
-shm_qp_report_down(struct shm_qp *qp, enum weir_status status, const char *detail)
-{
-	qp_report(qp, WEIR_DEV_DISCONNECTED, detail)->status = qp_fail(qp, status);
-}
-
-static bool
-qp_has_peer(const struct shm_qp *qp)
-{
-	return qp->state == SHM_QP_UP || qp->state == SHM_QP_ACCEPTING;
-}
-
-/* Tells the peer, and the user too if a fault and not the user ended the QP. */
-void
-shm_disconnect(struct weir_qp *base)
-{
-	struct shm_qp *qp = shm_qp_of(base);
-	bool had_peer = qp_has_peer(qp);
-	bool broken = had_peer && shm_link_is_broken(qp->link);
-	enum weir_status status = qp_fail(qp, broken ? WEIR_STATUS_PROTOCOL : WEIR_STATUS_OK);
-
-	if (!had_peer)
-		return;
-	shm_session_send(
-		qp->session,
-		(struct shm_packet){.type = SHM_DISCONNECT, .to = qp->peer_qpn, .code = status},
-		-1);
-	if (status != WEIR_STATUS_OK)
-		shm_qp_report_down(qp, status, broken ? "its shared ring is corrupt" : "");
-}
-
-/* A connector's link may outlive its QPs, and the acceptor must not put new ones on it. */
-static void
-session_find_faults(struct shm_session *session)
-{
-	struct shm_link *link;
-	struct shm_qp *qp;
-
-	LIST_FOREACH(qp, &session->qps, in_session)
-		if (qp_has_peer(qp) && (shm_link_is_broken(qp->link) ||
-					__atomic_load_n(&qp->fault, __ATOMIC_RELAXED) != 0))
-			shm_disconnect(&qp->qp);
-	LIST_FOREACH(link, &session->links, in_session)
-		session->stale |= shm_link_is_broken(link);
-}
-
-void
-shm_sessions_on_alarm(void)
-{
-	struct shm_session *session;
-
-	LIST_FOREACH(session, &shm_sessions, link) {
-		session_find_faults(session);
-		shm_session_lend(session);
-	}
-}
-
 /* The session itself */
 
 static void
 session_close(struct shm_session *session)
 {
 	hub_watch_close(&shm_hub, &session->watch);
-	while (!STAILQ_EMPTY(&session->outbox))
-		outbox_pop(session);
+	outbox_clear(&session->outbox);
+	session->nb_outgoing = 0;
 }
 
 void
@@ -309,7 +144,7 @@ session_end(struct shm_session *session, int error, const char *detail)
 		next = LIST_NEXT(qp, in_session);
 		if (qp->state == SHM_QP_CONNECTING)
 			shm_qp_report_unreachable(qp, error == 0 ? -ECONNREFUSED : error, detail);
-		else if (qp_has_peer(qp))
+		else if (shm_qp_has_peer(qp))
 			shm_qp_report_down(qp, status, detail);
 	}
 }
@@ -319,7 +154,7 @@ on_disconnect(const struct shm_session *session, const struct shm_packet *packet
 {
 	struct shm_qp *qp = shm_qp_by_number(packet->to);
 
-	if (qp != NULL && qp->session == session && qp_has_peer(qp))
+	if (qp != NULL && qp->session == session && shm_qp_has_peer(qp))
 		shm_qp_report_down(
 			qp, packet->code < WEIR_STATUS_COUNT ? packet->code : WEIR_STATUS_FATAL,
 			packet->code == WEIR_STATUS_OK ? "" : "so the other end reports");

@@ -9,6 +9,7 @@
  * while the connector has a QP. Only control operations touch it.
  */
 
+#include "common/outbox.h"
 #include "common/socket.h"
 #include "shm.h"
 
@@ -34,7 +35,11 @@ enum shm_packet_type {
 
 enum shm_refusal { SHM_REFUSE_CLOSED, SHM_REFUSE_BUSY, SHM_REFUSE_VERSION, SHM_REFUSE_FAILED };
 
-/* Later releases may add types, and bytes at the end. Both are skipped. */
+/*
+ * In the host's byte order. What a type does not use is sent as zeroes, and ignored. Later
+ * releases may use that, and add types and bytes at the end, which are skipped. Each packet has
+ * its sender's range of versions, and the highest in common holds for the link's files too.
+ */
 struct shm_packet {
 	uint32_t magic;
 	uint8_t version_min;
@@ -48,12 +53,6 @@ struct shm_packet {
 	struct shm_file_info file;
 	struct weir_private private;
 	uint8_t padding[7];
-};
-
-struct shm_outgoing {
-	STAILQ_ENTRY(shm_outgoing) next;
-	struct shm_packet packet;
-	int passed_fd;
 };
 
 struct shm_listener;
@@ -75,7 +74,7 @@ struct shm_session {
 	LIST_HEAD(, shm_qp) qps;
 	LIST_HEAD(, shm_link) links;
 	unsigned int nb_links;
-	STAILQ_HEAD(, shm_outgoing) outbox;
+	struct outbox outbox;
 	unsigned int nb_outgoing;
 
 	/* A connector's. */
@@ -106,16 +105,24 @@ void shm_session_send(struct shm_session *session, struct shm_packet packet, int
 /* Frees the session if nothing needs it any more. */
 void shm_session_tidy(struct shm_session *session);
 
-/* The session's QP of that number, if it is in that state. */
-struct shm_qp *shm_session_qp(const struct shm_session *session, uint32_t qpn,
-			      enum shm_qp_state state);
-
 struct shm_link *shm_session_link(const struct shm_session *session, uint32_t id);
 
 /* Makes our file for a link, and sends it. */
 struct shm_link *shm_session_offer_link(struct shm_session *session, uint32_t id,
 					struct shm_cq *send_cq, struct shm_cq *recv_cq);
 void shm_session_drop_link(struct shm_session *session, struct shm_link *link);
+
+/* connection.c */
+
+static inline bool
+shm_qp_has_peer(const struct shm_qp *qp)
+{
+	return qp->state == SHM_QP_UP || qp->state == SHM_QP_ACCEPTING;
+}
+
+/* The session's QP of that number, if it is in that state. */
+struct shm_qp *shm_session_qp(const struct shm_session *session, uint32_t qpn,
+			      enum shm_qp_state state);
 
 void shm_qp_join_session(struct shm_qp *qp, struct shm_session *session, enum shm_qp_state state);
 void shm_qp_join_link(struct shm_qp *qp, struct shm_link *link, uint32_t peer_qpn);

@@ -45,6 +45,7 @@ struct weir_request {
 	struct hub_watch watch;	       /* Watched until it is heard. */
 	struct tcp_deadline deadline;
 	bool heard;
+	char peer[INET_TEXT_SIZE];
 	struct hub_event event;
 	struct tcp_hearing hearing;
 };
@@ -89,8 +90,8 @@ request_drop(struct weir_request *request, int error)
 {
 	const struct weir_private *refusal = &request->listener->listener.iwarp_refusal;
 
-	WEIR_LOG(INFO, "tcp://%s: dropped %s: %s", request->listener->address,
-		 request->event.event.detail, weir_last_error());
+	WEIR_LOG(INFO, "tcp://%s: dropped %s: %s", request->listener->address, request->peer,
+		 weir_last_error());
 	if (error == -EPROTO && refusal->length > 0)
 		tcp_mpa_reject(request->watch.fd, request->hearing.bytes, request->hearing.size,
 			       refusal);
@@ -104,7 +105,7 @@ request_drop(struct weir_request *request, int error)
 static int
 request_announce(struct weir_request *request)
 {
-	struct weir_dev_event *event = &request->event.event;
+	struct weir_dev_event *event;
 
 	if (request->hearing.greeting.kind != TCP_REQUEST)
 		return weir_fail(EPROTO, "the peer's greeting is of kind %u, which is no request",
@@ -115,11 +116,10 @@ request_announce(struct weir_request *request)
 	request->heard = true;
 	nb_unanswered++;
 	TAILQ_INSERT_TAIL(&request->listener->heard, request, link);
-	event->type = WEIR_DEV_REQUEST;
-	event->context = request->listener->listener.context;
+	event = hub_event_raise(&tcp_hub, &request->event, WEIR_DEV_REQUEST,
+				request->listener->listener.context, request->peer);
 	event->request = request;
 	event->private = tcp_greeting_private(&request->hearing);
-	hub_event_queue(&tcp_hub, &request->event);
 	return 0;
 }
 
@@ -164,7 +164,7 @@ listener_admit(struct tcp_listener *listener, int fd, const union inet_address *
 				       UNHEARD_MAX));
 	request->listener = listener;
 	request->watch = (struct hub_watch){fd, request_on_ready};
-	weir_inet_format(peer, request->event.event.detail);
+	weir_inet_format(peer, request->peer);
 	TAILQ_INSERT_TAIL(&listener->unheard, request, link);
 	listener->nb_unheard++;
 	tcp_deadline_arm(&request->deadline, tcp_conf_of(listener->listener.dev)->greeting_timeout,

@@ -4,7 +4,6 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
@@ -19,10 +18,7 @@ tcp_qp_report(struct tcp_qp *qp, enum weir_dev_event_type type, const char *deta
 {
 	struct hub_event *slot = type == WEIR_DEV_ESTABLISHED ? &qp->established : &qp->ended;
 
-	slot->event = (struct weir_dev_event){.type = type, .context = qp->qp.conf.context};
-	snprintf(slot->event.detail, sizeof(slot->event.detail), "%s", detail);
-	hub_event_queue(&tcp_hub, slot);
-	return &slot->event;
+	return hub_event_raise(&tcp_hub, slot, type, qp->qp.conf.context, detail);
 }
 
 static void

@@ -18,16 +18,15 @@ static LIST_HEAD(, verbs_dev) devices;
 static void
 device_lose(struct verbs_dev *dev, const char *how)
 {
-	struct weir_dev_event *event = &dev->removal.event;
+	char detail[WEIR_DETAIL_MAX];
 	struct verbs_qp *qp;
 
 	if (dev->removed)
 		return;
 	dev->removed = true;
 	hub_watch_remove(&verbs_hub, &dev->async);
-	*event = (struct weir_dev_event){.type = WEIR_DEV_REMOVED, .context = dev->dev.context};
-	snprintf(event->detail, sizeof(event->detail), "RDMA device %s %s", dev->dev.name, how);
-	hub_event_queue(&verbs_hub, &dev->removal);
+	snprintf(detail, sizeof(detail), "RDMA device %s %s", dev->dev.name, how);
+	hub_event_raise(&verbs_hub, &dev->removal, WEIR_DEV_REMOVED, dev->dev.context, detail);
 	LIST_FOREACH(qp, &dev->qps, link)
 		verbs_qp_halt(qp);
 }

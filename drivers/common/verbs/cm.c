@@ -109,11 +109,21 @@ verbs_cm_private(const struct verbs_cm_event *event)
 	return private;
 }
 
+void
+verbs_cm_reply_encode(uint8_t reply[VERBS_CM_REPLY_SIZE], const struct weir_private *private,
+		      enum ibv_mtu mtu)
+{
+	memset(reply, 0, VERBS_CM_REPLY_SIZE);
+	memcpy(reply, private->data, private->length);
+	memcpy(reply + WEIR_PRIVATE_MAX, MTU_TAG, MTU_AT - WEIR_PRIVATE_MAX);
+	reply[MTU_AT] = mtu;
+}
+
 enum ibv_mtu
 verbs_cm_reply_mtu(const struct verbs_cm_event *event)
 {
 	if (event->length <= MTU_AT || event->data[MTU_AT] < IBV_MTU_256 ||
-	    memcmp(event->data + WEIR_PRIVATE_MAX, MTU_TAG, strlen(MTU_TAG)) != 0)
+	    memcmp(event->data + WEIR_PRIVATE_MAX, MTU_TAG, MTU_AT - WEIR_PRIVATE_MAX) != 0)
 		return IBV_MTU_4096;
 	return RTE_MIN(event->data[MTU_AT], IBV_MTU_4096);
 }

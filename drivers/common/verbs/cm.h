@@ -9,14 +9,6 @@
 
 #include "dev/dev.h"
 
-/*
- * rdma_cm gives both ends the connector's MTU, even where the acceptor's is smaller. So
- * a reply, which has room for more private data than a request, ends with these three
- * bytes and the acceptor's choice. Other software pads that place with zeroes.
- */
-#define MTU_TAG "MTU"
-#define MTU_AT (WEIR_PRIVATE_MAX + sizeof(MTU_TAG) - 1)
-
 /* An event that has been acknowledged already, so that its handler may destroy the ID. */
 struct verbs_cm_event {
 	enum rdma_cm_event_type type;
@@ -39,6 +31,18 @@ int verbs_endpoint_open(struct verbs_endpoint *endpoint, uint8_t traffic_class);
 void verbs_endpoint_close(struct verbs_endpoint *endpoint);
 
 struct weir_private verbs_cm_private(const struct verbs_cm_event *event);
+/*
+ * rdma_cm gives both ends the connector's MTU, even where the acceptor's is smaller. So
+ * a reply, which has room for more private data than a request, ends with a tag and the
+ * acceptor's choice. Other software pads that place with zeroes.
+ */
+#define MTU_TAG "MTU"
+#define MTU_AT (WEIR_PRIVATE_MAX + sizeof(MTU_TAG) - 1)
+#define VERBS_CM_REPLY_SIZE (MTU_AT + 1)
+
+void verbs_cm_reply_encode(uint8_t reply[VERBS_CM_REPLY_SIZE], const struct weir_private *private,
+			   enum ibv_mtu mtu);
+
 /* The largest MTU that a reply allows. */
 enum ibv_mtu verbs_cm_reply_mtu(const struct verbs_cm_event *event);
 

@@ -303,11 +303,20 @@ int verbs_probe_inline(struct verbs_dev *dev);
 /* Puts the QP in the error state and VERBS_DOWN, so that both queues flush. */
 void verbs_qp_halt(struct verbs_qp *qp);
 
-/* connect.c */
+/* connection.c */
 
-void verbs_connect(struct weir_qp *qp, const char *address, const struct weir_conn_param *param);
-void verbs_accept(struct weir_qp *qp, struct weir_request *request,
-		  const struct weir_conn_param *param);
+void verbs_qp_begin(struct verbs_qp *qp, enum verbs_state state,
+		    const struct weir_conn_param *param);
+struct rdma_conn_param verbs_qp_conn_param(const struct verbs_qp *qp);
+
+/* Queues an event, and returns it for the rest to be filled in. */
+struct weir_dev_event *verbs_qp_report(struct verbs_qp *qp, enum weir_dev_event_type type,
+				       const char *detail);
+void verbs_qp_established(struct verbs_qp *qp, const struct verbs_cm_event *event);
+
+/* The cause is this thread's last error. */
+void verbs_qp_unreachable(struct verbs_qp *qp, int error);
+
 void verbs_disconnect(struct weir_qp *qp);
 
 /* Halts the QP, and gives its owner the event that suits its state, if any. */
@@ -319,14 +328,18 @@ __rte_format_printf(3, 4) void verbs_qp_end(struct verbs_qp *qp, enum weir_statu
 /* Takes the QP to ready-to-send, with a path MTU of at most "*mtu", which it lowers. */
 int verbs_qp_make_ready(struct verbs_qp *qp, enum ibv_mtu *mtu);
 
-/* listen.c */
+/* connector.c */
+
+void verbs_connect(struct weir_qp *qp, const char *address, const struct weir_conn_param *param);
+void verbs_connector_take_event(struct verbs_qp *qp, const struct verbs_cm_event *event);
+
+/* acceptor.c */
 
 struct weir_dev_listener *verbs_listen(struct weir_dev *dev, const char *address,
 				       const struct weir_listen_param *param);
 void verbs_unlisten(struct weir_dev_listener *listener);
+void verbs_accept(struct weir_qp *qp, struct weir_request *request,
+		  const struct weir_conn_param *param);
 void verbs_reject(struct weir_request *request, const struct weir_private *private);
-
-/* Frees the request. Returns whether it still stood; then "to" has taken over its ID. */
-bool verbs_request_take(struct weir_request *request, struct verbs_endpoint *to);
 
 #endif /* WEIR_VERBS_H */

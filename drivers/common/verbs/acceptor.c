@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Listeners, and the requests that come to them. */
+/* Listeners, and the accepting end of a handshake. */
 
 #include <ifaddrs.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include <weir.h>
 
 #include "verbs.h"
 
@@ -44,8 +46,9 @@ request_free(struct weir_request *request)
 	verbs_cm_close();
 }
 
-bool
-verbs_request_take(struct weir_request *request, struct verbs_endpoint *to)
+/* Frees the request. Returns whether it still stood; then "to" has taken over its ID. */
+static bool
+request_take(struct weir_request *request, struct verbs_endpoint *to)
 {
 	to->id = request->endpoint.id;
 	if (to->id != NULL)
@@ -69,6 +72,7 @@ listener_take(const struct verbs_listener *listener, const struct verbs_cm_event
 	struct rdma_cm_id *id = event->id;
 	struct weir_request *request;
 	struct weir_dev_event *arrival;
+	char peer[INET_TEXT_SIZE];
 
 	if (event->type != RDMA_CM_EVENT_CONNECT_REQUEST)
 		return;
@@ -80,14 +84,12 @@ listener_take(const struct verbs_listener *listener, const struct verbs_cm_event
 	}
 	request->endpoint = (struct verbs_endpoint){id, request_on_event};
 	id->context = &request->endpoint;
-	arrival = &request->arrival.event;
-	arrival->type = WEIR_DEV_REQUEST;
-	arrival->context = listener->listener.context;
+	weir_inet_format((const union inet_address *)rdma_get_peer_addr(id), peer);
+	arrival = hub_event_raise(&verbs_hub, &request->arrival, WEIR_DEV_REQUEST,
+				  listener->listener.context, peer);
 	arrival->request = request;
 	arrival->private = verbs_cm_private(event);
 	verbs_name_port(arrival->device, id->verbs, id->port_num);
-	weir_inet_format((const union inet_address *)rdma_get_peer_addr(id), arrival->detail);
-	hub_event_queue(&verbs_hub, &request->arrival);
 }
 
 static void
@@ -211,4 +213,58 @@ verbs_unlisten(struct weir_dev_listener *base)
 	}
 	verbs_endpoint_close(&listener->endpoint);
 	free(listener);
+}
+
+static int
+acceptor_reply(struct verbs_qp *qp)
+{
+	struct rdma_conn_param param = verbs_qp_conn_param(qp);
+	struct rdma_cm_id *id = qp->endpoint.id;
+	enum ibv_mtu mtu = IBV_MTU_4096;
+	uint8_t reply[VERBS_CM_REPLY_SIZE];
+	char name[WEIR_DEV_NAME_SIZE];
+
+	verbs_name_port(name, id->verbs, id->port_num);
+	if (strcmp(name, qp->qp.dev->name) != 0)
+		return weir_fail(EXDEV, "the request came to %s, not to %s", name,
+				 qp->qp.dev->name);
+	if (verbs_qp_make_ready(qp, &mtu) < 0)
+		return -rte_errno;
+	if (!verbs_dev_of(qp->qp.dev)->is_iwarp) {
+		verbs_cm_reply_encode(reply, &qp->param.private, mtu);
+		param.private_data = reply;
+		param.private_data_len = sizeof(reply);
+	}
+	if (rdma_accept(id, &param) != 0)
+		return weir_fail(errno, "cannot accept: %s", strerror(errno));
+	return 0;
+}
+
+/* The kernel forgets a request as its connector gives up, a little before we hear of that. */
+static bool
+is_withdrawn(const struct verbs_qp *qp)
+{
+	struct ibv_qp_attr attr = {.qp_state = IBV_QPS_INIT};
+	int mask;
+
+	return rte_errno == ECONNRESET || rdma_init_qp_attr(qp->endpoint.id, &attr, &mask) != 0;
+}
+
+void
+verbs_accept(struct weir_qp *base, struct weir_request *request,
+	     const struct weir_conn_param *param)
+{
+	struct verbs_qp *qp = verbs_qp_of(base);
+
+	if (qp->state == VERBS_DOWN) {
+		verbs_reject(request, &(struct weir_private){0});
+		verbs_qp_report(qp, WEIR_DEV_DISCONNECTED, "")->status = WEIR_STATUS_FATAL;
+		return;
+	}
+	verbs_qp_begin(qp, VERBS_ACCEPTING, param);
+	if (!request_take(request, &qp->endpoint))
+		verbs_qp_end(qp, WEIR_STATUS_OK, "it had given up");
+	else if (acceptor_reply(qp) < 0)
+		verbs_qp_end(qp, is_withdrawn(qp) ? WEIR_STATUS_OK : WEIR_STATUS_FATAL, "%s",
+			     weir_last_error());
 }
