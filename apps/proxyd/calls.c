@@ -61,12 +61,8 @@ serve_disconnect(struct call *call)
 	return 0;
 }
 
-enum needs {
-	NEEDS_NOTHING,
-	NEEDS_DEVICE,
-	NEEDS_OBJECT,
-	NEEDS_FILE
-}; /* The last two, a device too. */
+/* The last two need a device too. */
+enum needs { NEEDS_NOTHING, NEEDS_DEVICE, NEEDS_OBJECT, NEEDS_FILE };
 
 static const struct service {
 	int (*serve)(struct call *call);
@@ -123,23 +119,35 @@ call_dispatch(struct call *call)
 	return call_gather(call, service) ?: service->serve(call);
 }
 
-void
-call_serve(struct client *client, struct proxy_packet *packet, int fd)
+static void
+reply_failure(struct client *client, int error)
 {
-	struct call call = {.client = client, .packet = packet, .fd = fd, .reply_fd = -1};
+	struct proxy_packet reply = {.type = PROXY_REPLY, .error = error};
+
+	snprintf(reply.text, sizeof(reply.text), "%s", weir_last_error());
+	client_send(client, &reply, -1);
+}
+
+void
+call_serve(struct client *client, const struct proxy_packet *packet, int fd)
+{
+	struct call call = {
+		.client = client,
+		.packet = packet,
+		.reply = {.type = PROXY_REPLY},
+		.fd = fd,
+		.reply_fd = -1,
+	};
 	int result = call_dispatch(&call);
 
 	if (result < 0 && call.reply_fd >= 0)
 		close(call.reply_fd);
-	if (result == -EPROTO) {
+	if (result == -EPROTO)
 		client_drop(client, weir_last_error());
-	} else if (!client->awaits_reply) {
-		packet->type = PROXY_REPLY;
-		packet->error = result;
-		snprintf(packet->text, sizeof(packet->text), "%s",
-			 result < 0 ? weir_last_error() : "");
-		client_send(client, packet, result < 0 ? -1 : call.reply_fd);
-	}
+	else if (result < 0)
+		reply_failure(client, result);
+	else if (!client->awaits_reply)
+		client_send(client, &call.reply, call.reply_fd);
 }
 
 void

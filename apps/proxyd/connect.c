@@ -59,7 +59,7 @@ listener_create(struct call *call)
 	result = listener->listener == NULL
 			 ? -rte_errno
 			 : handles_add(&call->device->objects, &listener->object);
-	call->packet->object = listener->object.handle;
+	call->reply.object = listener->object.handle;
 	if (result < 0)
 		listener_destroy(listener);
 	return result;

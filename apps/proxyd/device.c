@@ -74,10 +74,10 @@ device_open(struct call *call)
 		device_close(device);
 		return result;
 	}
-	call->packet->device = device->object.handle;
-	call->packet->terms = server.terms;
-	call->packet->terms.caps = device->dev->caps.flags;
-	call->packet->terms.max_recv_depth = device->dev->caps.max_recv_depth;
+	call->reply.device = device->object.handle;
+	call->reply.terms = server.terms;
+	call->reply.terms.caps = device->dev->caps.flags;
+	call->reply.terms.max_recv_depth = device->dev->caps.max_recv_depth;
 	return 0;
 }
 

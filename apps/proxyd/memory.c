@@ -112,7 +112,7 @@ memory_equip(struct memory *memory, const struct call *call, size_t page)
 }
 
 static struct memory *
-memory_create(const struct call *call, enum kind kind, const struct object *owner)
+memory_create(struct call *call, enum kind kind, const struct object *owner)
 {
 	const struct proxy_memory_args *args = &call->packet->memory;
 	struct holdings *held = &call->client->held;
@@ -134,7 +134,7 @@ memory_create(const struct call *call, enum kind kind, const struct object *owne
 	held->staging_bytes += kind == KIND_AREA ? memory->cost.bytes : 0;
 	held->exports += kind == KIND_EXPORT;
 	if (memory_equip(memory, call, page)) {
-		call->packet->object = memory->object.handle;
+		call->reply.object = memory->object.handle;
 		return memory;
 	}
 	error = rte_errno;
@@ -197,7 +197,7 @@ int
 export_add(struct call *call)
 {
 	uint64_t limit = server.conf.client_qps * EXPORTS_PER_QP + EXPORTS_SPARE;
-	struct proxy_memory_args *args = &call->packet->memory;
+	const struct proxy_memory_args *args = &call->packet->memory;
 	const struct memory *export;
 
 	if (args->access == 0 || (args->access & ~REMOTE_ACCESS))
@@ -209,7 +209,7 @@ export_add(struct call *call)
 	export = memory_create(call, KIND_EXPORT, NULL);
 	if (export == NULL)
 		return -rte_errno;
-	args->rkey = export->mr->rkey;
-	args->remote_addr = export->mr->remote_addr;
+	call->reply.memory.rkey = export->mr->rkey;
+	call->reply.memory.remote_addr = export->mr->remote_addr;
 	return 0;
 }

@@ -8,7 +8,7 @@
  * control calls. Each device that a client opens belongs to one worker, which relays its
  * commands and completions, and never waits for anything.
  *
- * A function that serves a call returns 0 with the reply in place of the packet, or -errno
+ * A function that serves a call fills in its reply and returns 0, or returns -errno
  * through weir_fail(). -EPROTO, with what the client sent as its text, drops the client.
  */
 
@@ -204,13 +204,14 @@ struct call {
 	struct client *client;
 	struct device *device;
 	void *object;
-	struct proxy_packet *packet;
-	int fd;	      /* The client's, or -1. It is closed afterwards. */
-	int reply_fd; /* -1, or one that goes with the reply. */
+	const struct proxy_packet *packet;
+	struct proxy_packet reply; /* Starts as zeroes. */
+	int fd;			   /* The client's, or -1. It is closed afterwards. */
+	int reply_fd;		   /* -1, or one that goes with the reply. */
 };
 
 /* Serves it, and replies. */
-void call_serve(struct client *client, struct proxy_packet *packet, int fd);
+void call_serve(struct client *client, const struct proxy_packet *packet, int fd);
 void call_reply_late(struct client *client);
 
 /* device.c */

@@ -90,8 +90,8 @@ cq_create(struct call *call)
 		return result;
 	}
 	device_run(call->device, cq_start_polling, cq);
-	call->packet->object = cq->object.handle;
-	call->packet->cq.key = cq->pipe.out.key;
+	call->reply.object = cq->object.handle;
+	call->reply.cq.key = cq->pipe.out.key;
 	return 0;
 }
 
@@ -171,7 +171,7 @@ qp_equip(struct qp *qp, const struct proxy_qp_args *args)
 int
 qp_create(struct call *call)
 {
-	struct proxy_qp_args *args = &call->packet->qp;
+	const struct proxy_qp_args *args = &call->packet->qp;
 	struct cq *send_cq = handles_find(&call->device->objects, args->send_cq, KIND_CQ);
 	struct cq *recv_cq = handles_find(&call->device->objects, args->recv_cq, KIND_CQ);
 	struct qp *qp;
@@ -197,9 +197,9 @@ qp_create(struct call *call)
 		qp_destroy(qp);
 		return result;
 	}
-	call->packet->object = qp->object.handle;
-	args->window = qp->window;
-	args->recv_depth = qp->qp->conf.recv_depth;
+	call->reply.object = qp->object.handle;
+	call->reply.qp.window = qp->window;
+	call->reply.qp.recv_depth = qp->qp->conf.recv_depth;
 	return 0;
 }
 

@@ -46,12 +46,12 @@ proxy_check_daemon_name(const char *name)
 enum proxy_packet_type {
 	PROXY_OPEN = 1,	  /* -> device, terms. */
 	PROXY_CLOSE,	  /* device; which ends all that it has. */
-	PROXY_CREATE_CQ,  /* device, cq, the command ring -> object, cq, the completion ring. */
+	PROXY_CREATE_CQ,  /* device, cq, the command ring -> object, cq.key, the completion ring. */
 	PROXY_DESTROY_CQ, /* device, object; once no QP uses it. */
-	PROXY_CREATE_QP,  /* device, qp -> object, qp. */
+	PROXY_CREATE_QP,  /* device, qp -> object, qp.window, qp.recv_depth. */
 	PROXY_DESTROY_QP, /* device, object. */
 	PROXY_ADD_AREA,	  /* device, object (a CQ or QP to own it), memory, a file -> object. */
-	PROXY_REGISTER,	  /* device, memory, a file -> object, memory. */
+	PROXY_REGISTER,	  /* device, memory, a file -> object, memory's rkey and remote_addr. */
 	PROXY_DEREGISTER, /* device, object. */
 	PROXY_LISTEN,	  /* device, listen, text (the address) -> object. */
 	PROXY_UNLISTEN,	  /* device, object. */
@@ -83,6 +83,7 @@ struct proxy_terms {
 struct proxy_cq_args {
 	uint64_t key; /* Of the ring that goes with the packet. */
 	uint32_t depth;
+	uint32_t unused;
 };
 
 struct proxy_qp_args {
@@ -122,8 +123,10 @@ struct proxy_event_args {
 };
 
 /*
- * Later releases may add bytes at the end, which are skipped, and types. An unknown call
- * is answered with -ENOTSUP, and an unknown packet from the daemon is skipped.
+ * What a packet does not use is sent as zeroes, and ignored; a reply repeats nothing of its call.
+ * Later releases may use that, and add bytes at the end, which are skipped, and types. An unknown
+ * call is answered with -ENOTSUP, and an unknown packet from the daemon is skipped. Each packet
+ * has its sender's range of versions, and the highest in common holds for the rings too.
  */
 struct proxy_packet {
 	uint32_t magic;

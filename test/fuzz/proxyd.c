@@ -132,7 +132,7 @@ call(uint8_t type)
 		      (client->reply.error < 0 && client->reply.text[0] != '\0'));
 		return;
 	}
-	if (client->reply.object != packet.object)
+	if (client->reply.object != 0)
 		play.handles[play.nb_handles++ % HANDLES_KEPT] = client->reply.object;
 	if (packet.type == PROXY_CREATE_QP && tape_flag()) {
 		client->qp = client->reply.object;

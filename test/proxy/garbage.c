@@ -103,7 +103,7 @@ call_garbage(struct mock *mock, const char *address)
 
 	if (mock_call(mock, packet, file_with_seals(MOCK_AREA, seals)) != 0)
 		return;
-	handles[nb_handles++] = mock->reply.object;
+	handles[nb_handles++] = mock->reply.object ?: packet.object;
 	if (packet.type == PROXY_CREATE_QP)
 		mock->qp = mock->reply.object;
 }
