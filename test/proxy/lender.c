@@ -13,7 +13,8 @@
 
 void (*lender_step_hook)(void);
 
-static struct target proxied = {"proxy", "proxy", .uri = "proxy://test-%u"};
+/* Tests count bytes of staging, which free hugepages on the host would round up. */
+static struct target proxied = {"proxy", "proxy,hugepages=off", .uri = "proxy://test-%u"};
 static const struct target *direct;
 static struct daemon *proxyd;
 static int telemetry;
