@@ -13,7 +13,7 @@ PYTHON ?= /usr/bin/python3
 test% suite/% host/% vm/%: export WEIR_CONFIG := /dev/null
 
 # Each of these folders is one Criterion program.
-SUITES := chan stream transfer proxy driver shm tcp mlx5 sim unit
+SUITES := chan stream transfer proxy driver shm tcp mlx5 sim wire unit
 SUITE_BINS = $(SUITES:%=$(OUT)/test/%)
 
 FIXTURE_OBJS = $(call objects,test/common/*.c test/connectx/*.c)
@@ -58,6 +58,10 @@ $(OUT)/test/tcp: override LDFLAGS += $(foreach f,send recv sendmsg recvmsg epoll
 # It borrows those of channels and streams, and starts daemons.
 $(OUT)/test/proxy: $(call objects,test/chan/world.c test/chan/traffic.c test/stream/flow.c) \
 	| $(OUT)/bin/weir-proxyd
+
+# It borrows the same and the mock peer, and has the messages of weir-perf.
+$(OUT)/test/wire: $(call objects,$(addprefix test/chan/,world.c traffic.c mock.c) \
+	test/stream/flow.c apps/perf/protocol.c apps/perf/payload.c) | $(OUT)/bin/weir-proxyd
 
 # Plain programs, because Criterion does not run under TSan.
 $(OUT)/test/stress: $(call objects,test/stress/*.c test/common/pattern.c) $(LIB_OBJS)

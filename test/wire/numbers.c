@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Numbers of the driver interface that shm and proxy put on their wires as they are. */
+
+#include "proxy/wire.h"
+#include "shm/session.h"
+#include "tap.h"
+
+#define NUMBERS_TEST(name) TEST_CASE(numbers, name, "shm", tap_run)
+
+#define EXPECT_NUMBERS(recorded, ...)                                                              \
+	expect_bytes((const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__}),       \
+		     RECORDED(recorded))
+
+NUMBERS_TEST(of_requests_and_completions)
+{
+	EXPECT_NUMBERS("00 01 02 03 04", WEIR_OP_SEND, WEIR_OP_WRITE, WEIR_OP_READ, WEIR_OP_RECV,
+		       WEIR_OP_RECV_WRITE);
+	EXPECT_NUMBERS("01 02 04", WEIR_WR_SIGNAL, WEIR_WR_INLINE, WEIR_WR_IMM);
+	EXPECT_NUMBERS("00 01 02 03 04 05 06 07 08 09 0a 0b", WEIR_STATUS_OK, WEIR_STATUS_FLUSHED,
+		       WEIR_STATUS_RNR, WEIR_STATUS_LENGTH, WEIR_STATUS_LOCAL_ACCESS,
+		       WEIR_STATUS_REMOTE_ACCESS, WEIR_STATUS_PEER_LOST, WEIR_STATUS_PROTOCOL,
+		       WEIR_STATUS_FATAL, WEIR_STATUS_LARGE_LOST, WEIR_STATUS_PORT_DOWN,
+		       WEIR_STATUS_BROKEN);
+}
+
+NUMBERS_TEST(of_devices_and_memory)
+{
+	EXPECT_NUMBERS("01 02 04 08 10 20", WEIR_CAP_IMM, WEIR_CAP_ON_DEMAND, WEIR_CAP_ANY_MEMORY,
+		       WEIR_CAP_ACKED, WEIR_CAP_CAUSES, WEIR_CAP_FILES_ONLY);
+	EXPECT_NUMBERS("01 02 04 20", WEIR_ACCESS_LOCAL_WRITE, WEIR_ACCESS_REMOTE_WRITE,
+		       WEIR_ACCESS_REMOTE_READ, WEIR_ACCESS_READ_SINK);
+	EXPECT_NUMBERS("00 01 02 03 04 05", WEIR_DEV_REQUEST, WEIR_DEV_ESTABLISHED,
+		       WEIR_DEV_UNREACHABLE, WEIR_DEV_REJECTED, WEIR_DEV_DISCONNECTED,
+		       WEIR_DEV_REMOVED);
+	EXPECT_NUMBERS("07", WEIR_RNR_RETRY_FOREVER);
+}
+
+/* Those that no recording here has. */
+NUMBERS_TEST(of_rare_packets)
+{
+	EXPECT_NUMBERS("06", SHM_DENY);
+	EXPECT_NUMBERS("00 01 02 03", SHM_REFUSE_CLOSED, SHM_REFUSE_BUSY, SHM_REFUSE_VERSION,
+		       SHM_REFUSE_FAILED);
+	EXPECT_NUMBERS("01 02 04", PROXY_TERMS_EAGER, PROXY_TERMS_PRIVATE_STAGING,
+		       PROXY_TERMS_INET);
+}
