@@ -2,10 +2,13 @@
 #
 #   make            build the library and the apps into build/
 #   make run        install what is missing, build, and run a short demonstration
+#   make install    copy it all into PREFIX, by default /usr/local; make uninstall undoes that
+#   make deb        Debian packages, in build/deb
 #   make test       install what is missing, and run the tests
 #   make check      make lint and make test in less time, as CI does
 #   make test-unit  the quick loop
 #   make test-full  make test, and the runs that are too long for CI
+#   make reference  rewrite the pages and the sample weir.conf that are made from the code
 #   make fuzz       each fuzzer for ten minutes
 #   make coverage   the share of lines that the tests run
 #   make lint       formatters, linters and the include rule
@@ -74,8 +77,11 @@ define link
 endef
 
 SHARED_FLAGS := -shared -Wl,-soname,libweir.so.$(ABI),--version-script=lib/version.map,-Bsymbolic
-$(OUT)/lib/libweir.so.$(ABI): $(LIB_OBJS) lib/version.map
+$(OUT)/lib/libweir.so.$(VERSION): $(LIB_OBJS) lib/version.map
 	$(call link,$(SHARED_FLAGS))
+
+$(OUT)/lib/libweir.so.$(ABI): $(OUT)/lib/libweir.so.$(VERSION)
+	@ln -sf $(<F) $@
 
 $(OUT)/lib/libweir.so: $(OUT)/lib/libweir.so.$(ABI)
 	@ln -sf $(<F) $@
@@ -127,5 +133,5 @@ clean:
 	rm -rf $(BUILD)
 
 include test/test.mk test/vm/vm.mk config/lint.mk config/cross.mk test/mlx5/mlx5.mk test/soak/soak.mk test/fuzz/fuzz.mk
-include test/coverage.mk
+include test/coverage.mk test/install/install.mk config/install.mk
 -include $(wildcard $(OUT)/obj/*/*/*.d $(OUT)/obj/*/*/*/*.d)

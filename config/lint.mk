@@ -16,9 +16,9 @@ run_by = $(shell find $(SOURCE_DIRS) -type f ! -name '*.pyc' -exec awk \
 C_FILES = $(call named,*.[ch])
 SHELL_FILES = $(sort $(call named,*.sh) $(call run_by,(ba|da)?sh))
 PYTHON_FILES = $(sort $(call named,*.py) $(call run_by,python3))
-# Test cases, and the end-to-end suite's helpers, need no annotations.
-TYPED_FILES = $(filter-out test/e2e/% $(call named,test_*.py) $(call named,conftest.py),\
-	$(PYTHON_FILES))
+# Test cases, and the helpers of the end-to-end and install suites, need no annotations.
+TYPED_FILES = $(filter-out test/e2e/% test/install/% $(call named,test_*.py) \
+	$(call named,conftest.py),$(PYTHON_FILES))
 
 LINTS := lint-format lint-includes lint-shell lint-python lint-tidy
 .PHONY: lint format $(LINTS) FORCE

@@ -89,11 +89,12 @@ $(OUT)/test/reference $(OUT)/test/sample: $(OUT)/test/%: $(OUT)/obj/test/doc/%.o
 # Roughly the longest first, so that the short ones fill the gaps at the end. make keeps to that
 # order only if nothing is left to build.
 SINGLE_CPU_TESTS = $(firstword $(VM_RUNS:%=vm/%)) test-python-light test-asan $(VM_RUNS:%=vm/%) \
-	test-vm-nbd test-vm-crowd test-mlx5-suites test-suites test-soak test-planted test-doc
+	test-vm-nbd test-vm-crowd test-mlx5-suites test-suites test-soak test-planted test-doc \
+	test-install-tree
 
 # The time that the tests leave idle goes to work that is not timed. That has a make of its
 # own, so that it takes none of their jobs.
-SPARE_TIME_WORK := tsan-programs test-model test-barriers test-fuzz
+SPARE_TIME_WORK := tsan-programs test-model test-barriers test-fuzz clone-build
 
 check:
 	@config/packages install build lint
@@ -105,6 +106,7 @@ test:
 	@$(MAKE) $(JOBS) --output-sync test-vm-rig asan-programs all $(TEST_PROGRAMS)
 	@echo test-in-turn spare-time | xargs -n 1 -P 2 $(MAKE)
 	@$(MAKE) test-tsan
+	@$(MAKE) test-install-clone
 
 test-in-turn:
 	@$(MAKE) $(JOBS) --output-sync $(SINGLE_CPU_TESTS)
@@ -210,14 +212,17 @@ test-python-busy: all $(OUT)/test/crowd
 	@$(PYTEST) $(LIGHT_E2E:%=--ignore=%) test/e2e
 
 test-doc: $(OUT)/test/reference $(OUT)/test/sample
+	@$(PYTHON) -B test/doc/links.py
 	@$(PYTHON) -B test/doc/named_tests.py doc/guarantees.md doc/failures.md
 	@$(OUT)/test/reference | diff -u doc/reference.md - && \
-		$(OUT)/test/sample | diff -u config/weir.conf - || \
+		$(OUT)/test/sample | diff -u config/weir.conf - && \
+		$(PYTHON) -B test/doc/api.py | diff -u doc/api.md - || \
 		{ echo "Run 'make reference'." >&2; exit 1; }
 
 reference: $(OUT)/test/reference $(OUT)/test/sample
 	$(OUT)/test/reference >doc/reference.md
 	$(OUT)/test/sample >config/weir.conf
+	$(PYTHON) -B test/doc/api.py >doc/api.md
 
 bench:
 	@config/packages install build bench
