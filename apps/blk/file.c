@@ -12,6 +12,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include <rte_bitops.h>
+
 #include "common/clock.h"
 #include "common/output.h"
 #include "common/signals.h"

@@ -7,6 +7,8 @@
 #include <string.h>
 #include <sys/queue.h>
 
+#include <rte_bitops.h>
+
 #include "common/clock.h"
 #include "ledger.h"
 #include "nbdkit.h"

@@ -8,6 +8,8 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include <rte_bitops.h>
+
 #include "common/output.h"
 #include "proxyd/proxyd.h"
 

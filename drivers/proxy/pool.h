@@ -11,6 +11,8 @@
  * area, and tries again in later polls.
  */
 
+#include <rte_bitops.h>
+
 #include "mem/file.h"
 #include "proxy/wire.h"
 

@@ -4,6 +4,8 @@
 
 #include <unistd.h>
 
+#include <rte_bitops.h>
+
 #include "proxy.h"
 
 /* Commands beyond one for each request, for the segments of long ones. */

@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+#include <rte_bitops.h>
+
 #include "session.h"
 
 #define OPTION(...) WEIR_OPTION(struct shm_conf, __VA_ARGS__)

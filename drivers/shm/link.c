@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <rte_bitops.h>
+
 #include "common/random.h"
 #include "shm.h"
 

@@ -7,6 +7,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include <rte_bitops.h>
+
 #include "base/clock.h"
 #include "base/error.h"
 #include "conf/footprint.h"

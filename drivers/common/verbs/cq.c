@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <rte_bitops.h>
+
 #include "verbs.h"
 
 /* As deep as the device grants, up to "depth". */
