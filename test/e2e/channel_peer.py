@@ -83,7 +83,8 @@ class Relay:
 
 def main(library, role, uri, descriptor, path, rights):
     relay = Relay(library, socket.socket(fileno=int(descriptor)))
-    getattr(relay.weir, f"weir_{role}")(relay.poller, uri.encode(), b"connect_timeout=60s", None)
+    start = getattr(relay.weir, f"weir_chan_{role}")
+    start(relay.poller, uri.encode(), b"connect_timeout=60s", None)
     with open(path, "r+b") as file:
         return relay.run(mmap.mmap(file.fileno(), 0), int(rights))
 

@@ -40,13 +40,13 @@ class Transfer(ctypes.Structure):
 class Peer:
     def __init__(self, library, uri, role):
         self.weir = weir = ctypes.CDLL(library)
-        for name in ("poller_create", "listen", "connect", "region_alloc", "region_addr"):
+        for name in ("poller_create", "chan_listen", "chan_connect", "region_alloc", "region_addr"):
             getattr(weir, f"weir_{name}").restype = c_void_p
         weir.weir_poll.restype = weir.weir_tx_burst.restype = weir.weir_rx_burst.restype = c_uint16
         weir.weir_alloc.restype = ctypes.POINTER(Mbuf)
         assert weir.weir_eal_init(0, None, OPTIONS, 0) == 0
         self.poller = c_void_p(weir.weir_poller_create(OPTIONS))
-        assert getattr(weir, f"weir_{role}")(self.poller, uri.encode(), None, None)
+        assert getattr(weir, f"weir_chan_{role}")(self.poller, uri.encode(), None, None)
         print("started", file=sys.stderr, flush=True)
         self.chan = c_void_p(self.await_event(CONNECTED).chan)
         self.token = b""
