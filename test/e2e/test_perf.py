@@ -76,6 +76,13 @@ def test_sizes(lab, size):
     server.says(f"client 3: lat, size {size}, channels 1, messages 20, errors 0")
 
 
+@pytest.mark.parametrize("size, count", [(4096, 20_000), (1_000_003, 100)])
+def test_a_mappable_send_pool(lab, size, count):
+    server = lab.perf_server("--once")
+    lab.perf_client("--size", size, "--count", count, "--verify", "-o", "send_mappable=on").result()
+    server.exits(0).says(f"messages {count}, errors 0")
+
+
 @pytest.mark.parametrize("test", ["lat", "bw"])
 def test_the_largest_size_needs_no_options(lab, test):
     result = lab.perf("--test", test, "--size", "64M", "--count", 4, "--verify", "--json").result()
