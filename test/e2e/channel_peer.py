@@ -46,7 +46,7 @@ class Relay:
         start = byref(ctypes.c_char.from_buffer(memory))
         region = self.weir.weir_region_register(self.poller, start, c_size_t(len(memory)))
         assert self.weir.weir_chan_export(self.chan, c_void_p(region), c_uint64(0),
-                                     c_uint64(len(memory)), rights, token) == 0
+                                          c_uint64(len(memory)), rights, token) == 0
         self.test.send(token.raw)
 
     def to_test(self):

@@ -89,7 +89,7 @@ class Peer:
     def send_token(self, message, data, rights):
         token = ctypes.create_string_buffer(TOKEN_BYTES)
         assert self.weir.weir_chan_export(self.chan, self.region_of(data), c_uint64(0),
-                                     c_uint64(len(data)), rights, token) == 0
+                                          c_uint64(len(data)), rights, token) == 0
         self.send(message[:-TOKEN_BYTES] + token.raw)
 
     def write(self, offset, data, tag=None):
