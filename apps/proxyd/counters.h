@@ -3,7 +3,7 @@
 #ifndef PROXYD_COUNTERS_H
 #define PROXYD_COUNTERS_H
 
-/* Each list makes both a struct and its telemetry keys. doc/proxy.md says what they mean. */
+/* Each list makes both a struct and its telemetry keys. doc/weir-proxyd.md explains them. */
 
 #include <stdint.h>
 

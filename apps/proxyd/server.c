@@ -10,6 +10,7 @@
 
 #include <rte_lcore.h>
 
+#include "common/door.h"
 #include "common/inet.h"
 #include "common/output.h"
 #include "common/signals.h"
@@ -31,9 +32,7 @@ struct server server = {
 };
 
 static struct local_binding binding;
-static struct hub_watch door = {.fd = -1};
 static struct hub_watch driver_watch;
-static bool door_is_shut;
 
 static void
 device_attend(struct device *device)
@@ -59,20 +58,17 @@ on_alarm(void)
 			device_attend(device);
 }
 
-/* Without a descriptor for the newcomer it would spin, so it looks away until the next turn. */
+/* Those who are leaving make room first. */
 static void
-door_on_ready(struct hub_watch *watch)
+door_admit(struct hub_door *door __rte_unused, int fd,
+	   const struct sockaddr_storage *peer __rte_unused)
 {
-	int fd = accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-
-	if (fd >= 0) {
-		clients_sweep();
-		client_admit(fd, &binding);
-	} else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
-		door_is_shut = true;
-		hub_watch_remove(&server.hub, watch);
-	}
+	clients_sweep();
+	client_admit(fd, &binding);
 }
+
+static struct hub_door door = {
+	.hub = &server.hub, .name = binding.path.sun_path, .admit = door_admit, .watch.fd = -1};
 
 static void
 driver_on_ready(struct hub_watch *watch __rte_unused)
@@ -122,13 +118,9 @@ server_open_door(void)
 		.user = conf->allow_user[0] != '\0' ? conf->allow_user : NULL,
 		.group = conf->allow_group[0] != '\0' ? conf->allow_group : NULL,
 	};
+	int fd = local_socket_listen(server.name, PROXY_SOCKET_KIND, guests, &binding);
 
-	door = (struct hub_watch){
-		local_socket_listen(server.name, PROXY_SOCKET_KIND, guests, &binding),
-		door_on_ready};
-	if (door.fd < 0)
-		return door.fd;
-	return hub_watch_set(&server.hub, &door, EPOLL_CTL_ADD, EPOLLIN);
+	return fd < 0 ? fd : hub_door_open(&door, fd);
 }
 
 int
@@ -150,8 +142,6 @@ server_turn(void)
 	struct weir_dev_event none;
 	bool draining;
 
-	if (door_is_shut && hub_watch_set(&server.hub, &door, EPOLL_CTL_ADD, EPOLLIN) == 0)
-		door_is_shut = false;
 	hub_next_event(&server.hub, &none);
 	if (server.driver->event_fd == NULL)
 		driver_events_serve();
@@ -184,9 +174,9 @@ server_run(void)
 void
 server_close(void)
 {
-	if (door.fd >= 0)
+	if (door.watch.fd >= 0)
 		local_socket_unlink(&binding);
-	hub_watch_close(&server.hub, &door);
+	hub_door_close(&door);
 	if (server.hub.users > 0)
 		hub_close(&server.hub);
 	pthread_mutex_lock(&server.lock);

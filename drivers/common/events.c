@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include <rte_string_fns.h>
@@ -68,10 +69,14 @@ hub_open(struct hub *hub)
 		return 0;
 	hub->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	hub->wake = (struct hub_watch){eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), on_wake};
-	if (hub->epoll_fd < 0 || hub->wake.fd < 0)
+	hub->timer = (struct hub_watch){timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC),
+					hub_deadlines_serve};
+	TAILQ_INIT(&hub->deadlines);
+	if (hub->epoll_fd < 0 || hub->wake.fd < 0 || hub->timer.fd < 0)
 		result = weir_fail(errno, "cannot open the device: %s", strerror(errno));
 	else
-		result = hub_watch_set(hub, &hub->wake, EPOLL_CTL_ADD, EPOLLIN);
+		result = hub_watch_set(hub, &hub->wake, EPOLL_CTL_ADD, EPOLLIN)
+				 ?: hub_watch_set(hub, &hub->timer, EPOLL_CTL_ADD, EPOLLIN);
 	if (result < 0)
 		hub_close(hub);
 	return result;
@@ -84,6 +89,7 @@ hub_close(struct hub *hub)
 		return;
 	hub_objects_collect(hub);
 	hub_watch_close(hub, &hub->wake);
+	hub_watch_close(hub, &hub->timer);
 	if (hub->epoll_fd >= 0)
 		close(hub->epoll_fd);
 	hub->alarm = false;

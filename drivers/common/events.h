@@ -5,11 +5,12 @@
 
 /*
  * What a driver's control side waits for, behind one descriptor: its own
- * descriptors, alarms from the data path, and objects to free. Each driver has one
- * hub for all its devices. The calls are control operations, unless they say otherwise.
+ * descriptors, deadlines, alarms from the data path, and objects to free. Each driver has
+ * one hub for all its devices. The calls are control operations, unless they say otherwise.
  */
 
 #include "base/mailbox.h"
+#include "common/deadline.h"
 #include "dev/dev.h"
 
 struct hub_watch {
@@ -35,6 +36,8 @@ struct hub {
 	unsigned int users;
 	int epoll_fd; /* The driver's event_fd. */
 	struct hub_watch wake;
+	struct hub_watch timer;
+	struct hub_deadlines deadlines; /* In order of "due". */
 	bool alarm;
 	struct weir_mailbox dead_objects;
 	TAILQ_HEAD(, hub_event) queue;

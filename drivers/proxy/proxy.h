@@ -30,7 +30,7 @@ struct proxy_conf {
 /* A socket to a daemon. It lasts while a device or a request needs it. */
 struct proxy_session {
 	struct hub_watch watch; /* Closed once the daemon is lost. */
-	struct hub_watch ticker;
+	struct hub_deadline ticker;
 	unsigned int users;
 	LIST_ENTRY(proxy_session) link;
 	LIST_HEAD(, proxy_dev) devs;

@@ -5,7 +5,6 @@
 #include <poll.h>
 #include <stdio.h>
 #include <sys/epoll.h>
-#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include <weir.h>
@@ -35,7 +34,7 @@ proxy_session_lose(struct proxy_session *session, int error, const char *what)
 	/* A forked child's copy would keep the socket open. */
 	shutdown(session->watch.fd, SHUT_RDWR);
 	hub_watch_close(&proxy_hub, &session->watch);
-	hub_watch_close(&proxy_hub, &session->ticker);
+	hub_deadline_cancel(&proxy_hub, &session->ticker);
 	session->error = error;
 	snprintf(session->reason, sizeof(session->reason), "weir-proxyd %.200s", what);
 	LIST_FOREACH(dev, &session->devs, link)
@@ -125,13 +124,12 @@ session_tick(struct proxy_session *session)
 	return felt;
 }
 
+/* Armed first, so that a tick that loses the daemon cancels the next. */
 static void
-session_on_tick(struct hub_watch *watch)
+session_on_tick(struct hub_deadline *ticker)
 {
-	uint64_t expiries;
-
-	if (read(watch->fd, &expiries, sizeof(expiries)) > 0)
-		session_tick(container_of(watch, struct proxy_session, ticker));
+	hub_deadline_arm(&proxy_hub, ticker, TICK_MS * WEIR_NS_PER_MS, session_on_tick);
+	session_tick(container_of(ticker, struct proxy_session, ticker));
 }
 
 /* Returns false once the daemon is lost. */
@@ -213,18 +211,6 @@ session_dial(const struct sockaddr_un *path)
 	return fd;
 }
 
-static int
-session_watch(struct proxy_session *session)
-{
-	const struct timespec tick = {.tv_nsec = TICK_MS * WEIR_NS_PER_MS};
-
-	session->ticker.fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-	if (timerfd_settime(session->ticker.fd, 0, &(struct itimerspec){tick, tick}, NULL) < 0)
-		return weir_fail(EMFILE, "no descriptor is left for a timer; raise 'ulimit -n'");
-	return hub_watch_set(&proxy_hub, &session->ticker, EPOLL_CTL_ADD, EPOLLIN)
-		       ?: hub_watch_set(&proxy_hub, &session->watch, EPOLL_CTL_ADD, EPOLLIN);
-}
-
 static struct proxy_session *
 session_create(const struct sockaddr_un *path)
 {
@@ -239,12 +225,14 @@ session_create(const struct sockaddr_un *path)
 	session->users = 1;
 	session->path = *path;
 	session->watch = (struct hub_watch){session_dial(path), session_on_ready};
-	session->ticker = (struct hub_watch){-1, session_on_tick};
 	LIST_INSERT_HEAD(&proxy_sessions, session, link);
-	if (session->watch.fd >= 0 && session_watch(session) == 0)
-		return session;
-	proxy_session_put(session);
-	return NULL;
+	if (session->watch.fd < 0 ||
+	    hub_watch_set(&proxy_hub, &session->watch, EPOLL_CTL_ADD, EPOLLIN) < 0) {
+		proxy_session_put(session);
+		return NULL;
+	}
+	hub_deadline_arm(&proxy_hub, &session->ticker, TICK_MS * WEIR_NS_PER_MS, session_on_tick);
+	return session;
 }
 
 /* The daemon may have died just now, and a new one taken its name. */

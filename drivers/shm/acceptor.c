@@ -5,11 +5,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/epoll.h>
 #include <sys/socket.h>
 
 #include <weir.h>
 
+#include "common/door.h"
 #include "session.h"
 
 /* Unanswered requests in one session. The connector of a further one tries again later. */
@@ -17,7 +17,7 @@
 
 struct shm_listener {
 	struct weir_dev_listener listener;
-	struct hub_watch watch;
+	struct hub_door door;
 	struct local_binding binding;
 };
 
@@ -87,8 +87,9 @@ on_packet(struct shm_session *session, const struct shm_packet *packet, int fd)
 }
 
 static void
-listener_admit(struct shm_listener *listener, int fd)
+listener_admit(struct hub_door *door, int fd, const struct sockaddr_storage *address __rte_unused)
 {
+	struct shm_listener *listener = container_of(door, struct shm_listener, door);
 	struct shm_session *session = shm_session_create(fd);
 	struct ucred peer;
 	bool admitted;
@@ -107,37 +108,24 @@ listener_admit(struct shm_listener *listener, int fd)
 	shm_session_tidy(session);
 }
 
-static void
-listener_on_ready(struct hub_watch *watch)
-{
-	struct shm_listener *listener = container_of(watch, struct shm_listener, watch);
-	int fd;
-
-	while ((fd = accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK)) >= 0)
-		listener_admit(listener, fd);
-	if (errno != EAGAIN)
-		WEIR_LOG(WARNING, "%s: cannot accept: %s", listener->binding.path.sun_path,
-			 strerror(errno));
-}
-
 struct weir_dev_listener *
 shm_listen(struct weir_dev *dev, const char *address, const struct weir_listen_param *param)
 {
 	struct shm_listener *listener = calloc(1, sizeof(*listener));
+	int fd;
 
 	if (listener == NULL)
 		return weir_fail_no_memory();
 	listener->listener = (struct weir_dev_listener){.dev = dev, .context = param->context};
-	listener->watch.on_ready = listener_on_ready;
-	listener->watch.fd = local_socket_listen(address, SHM_SOCKET_KIND,
-						 (struct local_guests){.group = param->group},
-						 &listener->binding);
-	if (listener->watch.fd < 0) {
+	listener->door = (struct hub_door){
+		.hub = &shm_hub, .name = listener->binding.path.sun_path, .admit = listener_admit};
+	fd = local_socket_listen(address, SHM_SOCKET_KIND,
+				 (struct local_guests){.group = param->group}, &listener->binding);
+	if (fd < 0) {
 		free(listener);
 		return NULL;
 	}
-	/* On the edge, so that a process that is out of descriptors does not spin. */
-	if (hub_watch_set(&shm_hub, &listener->watch, EPOLL_CTL_ADD, EPOLLIN | EPOLLET) < 0) {
+	if (hub_door_open(&listener->door, fd) < 0) {
 		shm_unlisten(&listener->listener);
 		return NULL;
 	}
@@ -168,7 +156,7 @@ shm_unlisten(struct weir_dev_listener *base)
 	struct shm_session *next;
 
 	local_socket_unlink(&listener->binding);
-	hub_watch_close(&shm_hub, &listener->watch);
+	hub_door_close(&listener->door);
 	for (struct shm_session *session = LIST_FIRST(&shm_sessions); session != NULL;
 	     session = next) {
 		next = LIST_NEXT(session, link);

@@ -3,6 +3,8 @@
 /* Listeners, and the accepting end of a handshake. */
 
 #include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -11,8 +13,8 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "common/door.h"
 #include "common/inet.h"
-#include "deadline.h"
 #include "greeting.h"
 #include "mpa.h"
 #include "tcp.h"
@@ -23,27 +25,22 @@
 /* In the process, since a request may outlive its listener. */
 #define UNANSWERED_MAX 1024
 
-#define ACCEPTS_PER_TURN 64
-#define ACCEPT_PAUSE (100 * WEIR_NS_PER_MS)
-
 TAILQ_HEAD(request_list, weir_request);
 
 struct tcp_listener {
 	struct weir_dev_listener listener;
-	struct hub_watch watch;
-	struct tcp_deadline pause;
+	struct hub_door door;
 	struct request_list unheard; /* Their greetings are not yet whole. */
 	struct request_list heard;
 	unsigned int nb_unheard;
-	bool starved; /* The last accept failed. */
-	char address[INET_TEXT_SIZE];
+	char uri[sizeof("tcp://") + INET_TEXT_SIZE];
 };
 
 struct weir_request {
 	TAILQ_ENTRY(weir_request) link;
 	struct tcp_listener *listener; /* NULL once that has closed. */
 	struct hub_watch watch;	       /* Watched until it is heard. */
-	struct tcp_deadline deadline;
+	struct hub_deadline deadline;
 	bool heard;
 	char peer[INET_TEXT_SIZE];
 	struct hub_event event;
@@ -57,7 +54,7 @@ request_stop_hearing(struct weir_request *request)
 {
 	TAILQ_REMOVE(&request->listener->unheard, request, link);
 	request->listener->nb_unheard--;
-	tcp_deadline_cancel(&request->deadline);
+	hub_deadline_cancel(&tcp_hub, &request->deadline);
 	hub_watch_remove(&tcp_hub, &request->watch);
 }
 
@@ -90,7 +87,7 @@ request_drop(struct weir_request *request, int error)
 {
 	const struct weir_private *refusal = &request->listener->listener.iwarp_refusal;
 
-	WEIR_LOG(INFO, "tcp://%s: dropped %s: %s", request->listener->address, request->peer,
+	WEIR_LOG(INFO, "%s: dropped %s: %s", request->listener->uri, request->peer,
 		 weir_last_error());
 	if (error == -EPROTO && refusal->length > 0)
 		tcp_mpa_reject(request->watch.fd, request->hearing.bytes, request->hearing.size,
@@ -136,7 +133,7 @@ request_on_ready(struct hub_watch *watch)
 }
 
 static void
-request_on_silence(struct tcp_deadline *deadline)
+request_on_silence(struct hub_deadline *deadline)
 {
 	struct weir_request *request = container_of(deadline, struct weir_request, deadline);
 	uint64_t timeout = tcp_conf_of(request->listener->listener.dev)->greeting_timeout;
@@ -149,8 +146,9 @@ request_on_silence(struct tcp_deadline *deadline)
 }
 
 static void
-listener_admit(struct tcp_listener *listener, int fd, const union inet_address *peer)
+listener_admit(struct hub_door *door, int fd, const struct sockaddr_storage *peer)
 {
+	struct tcp_listener *listener = container_of(door, struct tcp_listener, door);
 	struct weir_request *request = calloc(1, sizeof(*request));
 	int result;
 
@@ -164,62 +162,16 @@ listener_admit(struct tcp_listener *listener, int fd, const union inet_address *
 				       UNHEARD_MAX));
 	request->listener = listener;
 	request->watch = (struct hub_watch){fd, request_on_ready};
-	weir_inet_format(peer, request->peer);
+	weir_inet_format((const union inet_address *)peer, request->peer);
 	TAILQ_INSERT_TAIL(&listener->unheard, request, link);
 	listener->nb_unheard++;
-	tcp_deadline_arm(&request->deadline, tcp_conf_of(listener->listener.dev)->greeting_timeout,
-			 request_on_silence);
+	hub_deadline_arm(&tcp_hub, &request->deadline,
+			 tcp_conf_of(listener->listener.dev)->greeting_timeout, request_on_silence);
 	result = hub_watch_set(&tcp_hub, &request->watch, EPOLL_CTL_ADD, EPOLLIN);
 	if (result < 0)
 		request_drop(request, result);
 	else
 		request_on_ready(&request->watch);
-}
-
-static void
-listener_resume(struct tcp_deadline *deadline)
-{
-	hub_watch_set(&tcp_hub, &container_of(deadline, struct tcp_listener, pause)->watch,
-		      EPOLL_CTL_MOD, EPOLLIN);
-}
-
-/* So that a process that is out of descriptors does not spin. */
-static void
-listener_pause(struct tcp_listener *listener, int error)
-{
-	if (!listener->starved)
-		WEIR_LOG(WARNING, "tcp://%s: cannot accept: %s%s", listener->address,
-			 strerror(error), error == EMFILE ? "; raise 'ulimit -n'" : "");
-	listener->starved = true;
-	hub_watch_set(&tcp_hub, &listener->watch, EPOLL_CTL_MOD, 0);
-	tcp_deadline_arm(&listener->pause, ACCEPT_PAUSE, listener_resume);
-}
-
-static int
-listener_take(const struct tcp_listener *listener, union inet_address *peer)
-{
-	socklen_t length = sizeof(*peer);
-
-	return accept4(listener->watch.fd, &peer->any, &length, SOCK_CLOEXEC | SOCK_NONBLOCK);
-}
-
-static void
-listener_on_ready(struct hub_watch *watch)
-{
-	struct tcp_listener *listener = container_of(watch, struct tcp_listener, watch);
-	union inet_address peer = {0};
-
-	for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
-		int fd = listener_take(listener, &peer);
-
-		if (fd < 0) {
-			if (errno != EAGAIN && errno != ECONNABORTED)
-				listener_pause(listener, errno);
-			return;
-		}
-		listener->starved = false;
-		listener_admit(listener, fd, &peer);
-	}
 }
 
 static const char *
@@ -244,21 +196,24 @@ listener_open(struct tcp_listener *listener, const char *address)
 	union inet_address choices[INET_CHOICES_MAX];
 	const union inet_address *local = &choices[0];
 	int result = weir_inet_resolve(address, choices);
+	char text[INET_TEXT_SIZE];
 	const int on = 1;
 	int fd;
 
 	if (result < 0)
 		return result;
-	weir_inet_format(local, listener->address);
+	snprintf(listener->uri, sizeof(listener->uri), "tcp://%s", weir_inet_format(local, text));
 	fd = socket(local->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	listener->watch.fd = fd;
-	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
-	    (local->any.sa_family == AF_INET6 &&
-	     setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof(on)) < 0) ||
-	    bind(fd, &local->any, inet_length(local)) < 0 || listen(fd, SOMAXCONN) < 0)
-		return weir_fail(errno, "cannot listen at tcp://%s: %s%s", address, strerror(errno),
-				 remedy_for(errno));
-	return hub_watch_set(&tcp_hub, &listener->watch, EPOLL_CTL_ADD, EPOLLIN);
+	if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) == 0 &&
+	    (local->any.sa_family != AF_INET6 ||
+	     setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof(on)) == 0) &&
+	    bind(fd, &local->any, inet_length(local)) == 0 && listen(fd, SOMAXCONN) == 0)
+		return hub_door_open(&listener->door, fd);
+	result = weir_fail(errno, "cannot listen at tcp://%s: %s%s", address, strerror(errno),
+			   remedy_for(errno));
+	if (fd >= 0)
+		close(fd);
+	return result;
 }
 
 struct weir_dev_listener *
@@ -269,11 +224,11 @@ tcp_listen(struct weir_dev *dev, const char *address, const struct weir_listen_p
 	if (listener == NULL)
 		return weir_fail_no_memory();
 	listener->listener = (struct weir_dev_listener){.dev = dev, .context = param->context};
-	listener->watch = (struct hub_watch){-1, listener_on_ready};
+	listener->door =
+		(struct hub_door){.hub = &tcp_hub, .name = listener->uri, .admit = listener_admit};
 	TAILQ_INIT(&listener->unheard);
 	TAILQ_INIT(&listener->heard);
 	if (listener_open(listener, address) < 0) {
-		hub_watch_close(&tcp_hub, &listener->watch);
 		free(listener);
 		return NULL;
 	}
@@ -299,13 +254,15 @@ void
 tcp_unlisten(struct weir_dev_listener *base)
 {
 	struct tcp_listener *listener = container_of(base, struct tcp_listener, listener);
-	union inet_address peer;
-	int fd;
 
-	for (int i = 0; i < SOMAXCONN && (fd = listener_take(listener, &peer)) >= 0; i++)
+	for (int i = 0; i < SOMAXCONN; i++) {
+		int fd = accept4(listener->door.watch.fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+
+		if (fd < 0)
+			break;
 		turn_away(fd, TCP_TRY_LATER, NULL);
-	hub_watch_close(&tcp_hub, &listener->watch);
-	tcp_deadline_cancel(&listener->pause);
+	}
+	hub_door_close(&listener->door);
 	requests_orphan(&listener->unheard);
 	requests_orphan(&listener->heard);
 	free(listener);

@@ -15,7 +15,6 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "deadline.h"
 #include "tcp.h"
 
 #define CLOSERS_MAX 1024 /* Past this, the oldest gives way. */
@@ -25,7 +24,7 @@
 struct closer {
 	TAILQ_ENTRY(closer) link;
 	struct hub_watch watch;
-	struct tcp_deadline deadline;
+	struct hub_deadline deadline;
 	struct tcp_spill spill;
 };
 
@@ -37,7 +36,7 @@ closer_free(struct closer *closer)
 {
 	TAILQ_REMOVE(&closers, closer, link);
 	nb_closers--;
-	tcp_deadline_cancel(&closer->deadline);
+	hub_deadline_cancel(&tcp_hub, &closer->deadline);
 	hub_watch_close(&tcp_hub, &closer->watch);
 	free(closer->spill.bytes);
 	free(closer);
@@ -92,7 +91,7 @@ on_ready(struct hub_watch *watch)
 }
 
 static void
-on_due(struct tcp_deadline *deadline)
+on_due(struct hub_deadline *deadline)
 {
 	closer_free(container_of(deadline, struct closer, deadline));
 }
@@ -113,7 +112,7 @@ tcp_close_gently(int fd, struct tcp_spill *spill, uint64_t timeout)
 	closer->watch = (struct hub_watch){fd, on_ready};
 	closer->spill = *spill;
 	spill->bytes = NULL;
-	tcp_deadline_arm(&closer->deadline, timeout, on_due);
+	hub_deadline_arm(&tcp_hub, &closer->deadline, timeout, on_due);
 	if (hub_watch_set(&tcp_hub, &closer->watch, EPOLL_CTL_ADD, EPOLLIN | EPOLLOUT) < 0 ||
 	    !closer_step(closer))
 		closer_free(closer);
@@ -132,11 +131,11 @@ closer_has_delivered(const struct closer *closer)
 void
 tcp_closers_finish(void)
 {
-	uint64_t limit = tcp_now() + FINISH_TIME;
+	uint64_t limit = hub_now() + FINISH_TIME;
 	struct closer *next;
 
 	while (nb_closers > 0) {
-		uint64_t now = tcp_now();
+		uint64_t now = hub_now();
 
 		for (struct closer *closer = TAILQ_FIRST(&closers); closer != NULL; closer = next) {
 			next = TAILQ_NEXT(closer, link);

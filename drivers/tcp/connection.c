@@ -25,7 +25,7 @@ static void
 qp_fail(struct tcp_qp *qp)
 {
 	qp->state = TCP_QP_DOWN;
-	tcp_deadline_cancel(&qp->silence);
+	hub_deadline_cancel(&tcp_hub, &qp->silence);
 	__atomic_store_n(&qp->takes_sends, true, __ATOMIC_RELAXED);
 	tcp_qp_mail_end(qp);
 }

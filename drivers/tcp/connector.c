@@ -11,19 +11,19 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "common/inet.h"
-#include "deadline.h"
 #include "greeting.h"
 #include "tcp.h"
 
 struct tcp_attempt {
 	struct tcp_qp *qp;
 	struct hub_watch watch;
-	struct tcp_deadline deadline;
+	struct hub_deadline deadline;
 	struct weir_private private;
 	union inet_address choices[INET_CHOICES_MAX];
 	int nb_choices;
 	int tried;
-	bool refused; /* At one of the choices, so waiting may help whatever the others said. */
+	bool is_named; /* The caller did not give the choices in numbers. */
+	bool refused;  /* At one of the choices, so waiting may help whatever the others said. */
 	struct tcp_hearing hearing;
 };
 
@@ -32,7 +32,7 @@ tcp_attempt_cancel(struct tcp_qp *qp)
 {
 	if (qp->attempt == NULL)
 		return;
-	tcp_deadline_cancel(&qp->attempt->deadline);
+	hub_deadline_cancel(&tcp_hub, &qp->attempt->deadline);
 	hub_watch_close(&tcp_hub, &qp->attempt->watch);
 	free(qp->attempt);
 	qp->attempt = NULL;
@@ -72,13 +72,15 @@ explain(const struct tcp_attempt *attempt, int error)
 
 	if (attempt->refused)
 		return weir_fail(ECONNREFUSED, "nobody listens there");
+	if (!attempt->is_named)
+		return weir_fail(error, "%s; %s", strerror(error), remedy_for(error));
 	return weir_fail(error, "%s: %s; %s",
 			 weir_inet_format(&attempt->choices[attempt->tried - 1], text),
 			 strerror(error), remedy_for(error));
 }
 
 static void
-on_silence(struct tcp_deadline *deadline)
+on_silence(struct hub_deadline *deadline)
 {
 	const struct tcp_attempt *attempt = container_of(deadline, struct tcp_attempt, deadline);
 	const struct tcp_conf *conf = tcp_conf_of(attempt->qp->qp.dev);
@@ -137,7 +139,7 @@ on_answer(struct hub_watch *watch)
 
 	if (result == 0) {
 		if (!begun && attempt->hearing.size > 0)
-			tcp_deadline_arm(&attempt->deadline,
+			hub_deadline_arm(&tcp_hub, &attempt->deadline,
 					 tcp_conf_of(qp->qp.dev)->greeting_timeout, on_silence);
 		return;
 	}
@@ -207,11 +209,13 @@ tcp_connect(struct weir_qp *base, const char *address, const struct weir_conn_pa
 	attempt->qp = qp;
 	attempt->watch.fd = -1;
 	attempt->private = param->private;
+	attempt->is_named = !weir_inet_is_numeric(address);
 	attempt->nb_choices = weir_inet_resolve(address, attempt->choices);
 	if (attempt->nb_choices < 0) {
 		give_up(qp, attempt->nb_choices);
 		return;
 	}
-	tcp_deadline_arm(&attempt->deadline, tcp_conf_of(base->dev)->answer_timeout, on_silence);
+	hub_deadline_arm(&tcp_hub, &attempt->deadline, tcp_conf_of(base->dev)->answer_timeout,
+			 on_silence);
 	dial_next(attempt, 0);
 }

@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "common/inet.h"
-#include "deadline.h"
 #include "tcp.h"
 
 #define TIMEOUT(field)                                                                             \
@@ -39,17 +38,6 @@ tcp_event_fd(void)
 	return tcp_hub.epoll_fd;
 }
 
-static bool
-control_open(void)
-{
-	if (hub_open(&tcp_hub) < 0)
-		return false;
-	if (tcp_hub.users > 1 || tcp_deadlines_open() == 0)
-		return true;
-	hub_close(&tcp_hub);
-	return false;
-}
-
 static struct weir_dev *
 tcp_open_dev(const void *conf, int socket_id __rte_unused)
 {
@@ -59,7 +47,7 @@ tcp_open_dev(const void *conf, int socket_id __rte_unused)
 		return weir_fail_no_memory();
 	dev->soft.dev = (struct weir_dev){.driver = &tcp_driver, .caps = SOFT_CAPS};
 	dev->conf = *(const struct tcp_conf *)conf;
-	if (!control_open()) {
+	if (hub_open(&tcp_hub) < 0) {
 		free(dev);
 		return NULL;
 	}
@@ -69,10 +57,8 @@ tcp_open_dev(const void *conf, int socket_id __rte_unused)
 static void
 tcp_close_dev(struct weir_dev *dev)
 {
-	if (tcp_hub.users == 1) {
+	if (tcp_hub.users == 1)
 		tcp_closers_finish();
-		tcp_deadlines_close();
-	}
 	hub_close(&tcp_hub);
 	free(container_of(dev, struct tcp_dev, soft.dev));
 }

@@ -32,7 +32,7 @@ is_silent(int fd, uint32_t ms)
 }
 
 static void
-on_check(struct tcp_deadline *deadline)
+on_check(struct hub_deadline *deadline)
 {
 	struct tcp_qp *qp = container_of(deadline, struct tcp_qp, silence);
 	bool silent = is_silent(qp->socket.fd, qp->give_up_ms / SILENT_CHECKS);
@@ -49,6 +49,6 @@ void
 tcp_silence_watch(struct tcp_qp *qp)
 {
 	if (qp->give_up_ms != 0)
-		tcp_deadline_arm(&qp->silence, qp->give_up_ms * WEIR_NS_PER_MS / SILENT_CHECKS,
-				 on_check);
+		hub_deadline_arm(&tcp_hub, &qp->silence,
+				 qp->give_up_ms * WEIR_NS_PER_MS / SILENT_CHECKS, on_check);
 }

@@ -17,7 +17,6 @@
 #include "common/events.h"
 #include "common/requester.h"
 #include "common/responder.h"
-#include "deadline.h"
 #include "gate.h"
 #include "wire.h"
 
@@ -149,7 +148,7 @@ struct tcp_qp {
 	struct tcp_attempt *attempt;
 	uint32_t give_up_ms;
 	uint32_t silent_checks;
-	struct tcp_deadline silence;
+	struct hub_deadline silence;
 	struct hub_event established;
 	struct hub_event ended;
 };

@@ -187,3 +187,27 @@ TCP_TEST(handshake, listener_that_ran_out_of_descriptors_says_so_and_recovers)
 	end_accept(end, end_expect_event(end, WEIR_DEV_REQUEST).request);
 	end_expect_event(end, WEIR_DEV_ESTABLISHED);
 }
+
+/* Returns why the end, with no descriptor to spare, cannot connect. */
+static struct weir_dev_event
+connect_starved(struct end *end, const struct uri *uri)
+{
+	struct weir_dev_event event;
+	struct rlimit limit;
+
+	CHECK(getrlimit(RLIMIT_NOFILE, &limit) == 0);
+	CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, limit.rlim_max}) == 0);
+	end_connect(end, uri);
+	event = end_expect_event(end, WEIR_DEV_UNREACHABLE);
+	CHECK(setrlimit(RLIMIT_NOFILE, &limit) == 0);
+	return event;
+}
+
+TCP_TEST(handshake, failure_does_not_repeat_an_address_that_was_given_in_numbers)
+{
+	const struct uri uri = target_fresh_uri();
+	struct weir_dev_event event = connect_starved(end_open((struct end_conf){0}), &uri);
+
+	CHECK_MENTIONS(event.detail, "ulimit -n");
+	CHECK(strstr(event.detail, uri_address(&uri)) == NULL);
+}
