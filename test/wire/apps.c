@@ -5,6 +5,7 @@
  * them to the programs themselves.
  */
 
+#include <errno.h>
 #include <string.h>
 
 #include "blk/protocol.h"

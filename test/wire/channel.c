@@ -5,6 +5,7 @@
  * credit word's counts and of packed and long messages, and test/transfer/order.c a notice's.
  */
 
+#include <errno.h>
 #include <string.h>
 
 #include "chan/mock.h"

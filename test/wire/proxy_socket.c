@@ -2,6 +2,7 @@
 
 /* The calls, replies and events between the proxy driver and weir-proxyd. */
 
+#include <errno.h>
 #include <string.h>
 
 #include "proxy.h"

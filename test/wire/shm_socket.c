@@ -2,6 +2,7 @@
 
 /* The packets on an shm session's socket. */
 
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 

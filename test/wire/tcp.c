@@ -2,6 +2,7 @@
 
 /* The tcp driver's greetings and frames, and its answer to iWARP. */
 
+#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
