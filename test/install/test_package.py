@@ -17,6 +17,7 @@ PATH = "PATH=/usr/sbin:/usr/bin"
 
 # Writes go to memory, and the checkout is out of sight. With an empty /run, no trigger reaches
 # the host's systemd. Without its flag file, man-db does not index all of the host's pages.
+# Of DPDK's drivers, the one that the packages depend on is left.
 PRIVATE_VIEW = """
 mount -t tmpfs layers "$1"
 for top in usr etc var; do
@@ -26,6 +27,7 @@ done
 mount -t tmpfs run /run
 mount -t tmpfs hidden "$2"
 rm -rf /var/lib/man-db/auto-update /etc/weir
+find /usr/lib/*/dpdk/pmds-* -name 'librte_*' ! -name 'librte_mempool_ring.*' -delete
 [ ! -d /usr/local ] || mount -t tmpfs local /usr/local
 echo ready
 exec cat
