@@ -29,7 +29,7 @@ static const struct weir_option options[] = {
 	{OPTION(send_memory, POLLER, BYTES), .min = 4 * KIB, .max = 64 * GIB, .fallback = "16M",
 	 .help = "The pool behind weir_alloc()."},
 	{OPTION(send_mappable, POLLER, CHOICE), .choices = "off|on", .fallback = "off",
-	 .help = "Let shm peers read all of the send pool, so that long frames are copied once."},
+	 .help = "Let peers on this host read all of the send pool, to copy long frames once."},
 	{OPTION(bounce_memory, POLLER, BYTES), .min = 4 * KIB, .max = GIB, .fallback = "2M",
 	 .help = "Buffers for packed frames and for copies of unregistered memory."},
 	{OPTION(unpack_buffers, POLLER, COUNT), .min = 1, .max = 1 << 24, .fallback = "8192",

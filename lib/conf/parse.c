@@ -219,16 +219,16 @@ int
 weir_parse_number(const char *name, const char *text, enum weir_unit unit, uint64_t min,
 		  uint64_t max, uint64_t *value)
 {
-	static const enum weir_option_type types[] = {
-		[WEIR_UNIT_COUNT] = WEIR_OPTION_COUNT,
-		[WEIR_UNIT_BYTES] = WEIR_OPTION_BYTES,
-		[WEIR_UNIT_NS] = WEIR_OPTION_TIME,
-	};
 	struct weir_option option = {.name = name, .min = min, .max = max};
 
-	if (unit >= RTE_DIM(types))
+	if (unit == WEIR_UNIT_COUNT)
+		option.type = WEIR_OPTION_COUNT;
+	else if (unit == WEIR_UNIT_BYTES)
+		option.type = WEIR_OPTION_BYTES;
+	else if (unit == WEIR_UNIT_NS)
+		option.type = WEIR_OPTION_TIME;
+	else
 		return weir_fail(EINVAL, "unit %u is none of WEIR_UNIT_*", unit);
-	option.type = types[unit];
 	return weir_option_set(&option, text, value);
 }
 

@@ -23,8 +23,8 @@
  *
  * Any call that may block can also fail with ENOMEM, or with what a device reports.
  *
- * Handles. The calls that free one ignore NULL. Other pointers may be NULL only where
- * that is said.
+ * Handles. The calls that free one ignore NULL. Options and contexts may be NULL too, and
+ * other pointers only where that is said.
  *
  * Threads. A poller belongs to one thread at a time, its "owner". A channel has
  * an RX thread and a TX thread; both are its poller's owner unless the poller
