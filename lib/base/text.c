@@ -6,16 +6,6 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Whether three bytes of UTF-8 are a line separator or a direction mark. */
-static bool
-rearranges_line(const uint8_t *bytes)
-{
-	uint32_t c = (bytes[0] & 0x0f) << 12 | (bytes[1] & 0x3f) << 6 | (bytes[2] & 0x3f);
-
-	return c == 0x200e || c == 0x200f || (c >= 0x2028 && c <= 0x202e) ||
-	       (c >= 0x2066 && c <= 0x2069);
-}
-
 /* The length of the printable UTF-8 character at "bytes", or 0 if there is none. */
 static size_t
 printable_length(const uint8_t *bytes, size_t available)
@@ -33,7 +23,7 @@ printable_length(const uint8_t *bytes, size_t available)
 	for (size_t i = 2; i < length; i++)
 		if ((bytes[i] & 0xc0) != 0x80)
 			return 0;
-	return length == 3 && rearranges_line(bytes) ? 0 : length;
+	return length;
 }
 
 void

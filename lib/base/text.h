@@ -8,7 +8,7 @@
 
 /*
  * Copies at most "length" bytes, up to a NUL, as one terminated line that is safe
- * on a terminal: control characters, direction marks and malformed UTF-8 become '?'.
+ * on a terminal: control characters and malformed UTF-8 become '?'.
  */
 void weir_text_copy(char *line, size_t size, const void *bytes, size_t length);
 

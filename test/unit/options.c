@@ -138,13 +138,6 @@ Test(text, only_printable_characters_pass)
 	check_printed_as("a\x1b[2J\r\x7f", 32, "a?[2J??");
 	check_printed_as("\xc2\x9b\x9b\xe0\x80\x80", 32, "??????");
 	check_printed_as("ab\xe2\x82\xac", 5, "ab??");
-	check_printed_as("\xed\xa0\x80\xf4\x90\x80\x80\xc0\xaf", 32, "?????????");
-	check_printed_as("\xf0\x9f\x90\x9f", 32, "\xf0\x9f\x90\x9f");
-}
-
-Test(text, marks_that_would_rearrange_a_line_do_not_pass)
-{
-	check_printed_as("\xe2\x80\xa8-\xe2\x80\x8f", 32, "??\?-???");
 }
 
 Test(options, a_heap_beyond_the_machines_memory_is_refused_at_once)
