@@ -14,6 +14,9 @@
  *
  * Control operations fail with -errno, or NULL and rte_errno, through
  * weir_fail() so that there is a sentence to show.
+ *
+ * Drivers put the numbers of opcodes, request flags, statuses, capabilities, access
+ * bits and event types on their wires, so only ever append to those.
  */
 
 #include <stdbool.h>
