@@ -37,7 +37,10 @@ enum perf_control_type {
 	PERF_NO_MEMORY,
 };
 
-/* Sent as little-endian words, then the token. Fields that a type does not use are zero. */
+/*
+ * Sent as little-endian words, then the token. Fields that a type does not use are zero
+ * and ignored, so later releases may use them.
+ */
 struct perf_control {
 	uint64_t magic;
 	uint64_t type;
