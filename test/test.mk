@@ -123,6 +123,7 @@ test-full:
 	@$(MAKE) test STRESS_CHANNELS=600 MODEL_ARGS=--full $(WHOLE_MATRIX) \
 		VM_RUNS='$(ALL_VM_RUNS)' ADAPTER_RUNS='$(ALL_ADAPTER_RUNS)' \
 		PYTEST_MARKS='$(subst not full,(full or not full),$(PYTEST_MARKS))'
+	@$(MAKE) host/chan@shm-mappable host/transfer@shm-mappable
 
 test-unit:
 	@config/packages install build test
