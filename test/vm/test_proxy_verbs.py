@@ -63,12 +63,22 @@ def lab(guest):
         yield lab
 
 
-def test_a_client_cannot_open_a_device_itself(lab):
-    for node in ("uverbs0", "uverbs1", "rdma_cm"):
+@pytest.fixture(params=["folder", "nodes"])
+def closed_off(lab, request):
+    """rdma-core lists no device behind a closed folder, but does list one that it cannot open."""
+    if request.param == "nodes":
+        lab.start("sh", "-ec", "cd /dev/infiniband; chmod 600 uverbs*; chmod 666 rdma_cm; "
+                  "chmod 755 .").exits(0)
+    yield ["uverbs0", "uverbs1"] + ["rdma_cm"] * (request.param == "folder")
+    lab.start("chmod", "700", "/dev/infiniband").exits(0)
+
+
+def test_a_client_cannot_open_a_device_itself(lab, closed_off):
+    for node in closed_off:
         lab.start(*AS_CLIENT, "head", "-c0", f"/dev/infiniband/{node}").exits(1).says("denied")
     direct = lab.start(CLIENTS[0], "rstream", *Case(RXE, False).weir_args(next(ports)),
                        "-o", OPTIONS)
-    assert "RDMA" in direct.exits(1).err
+    assert "give this user access to /dev/infiniband" in direct.exits(1).err
 
 
 # Rounds, count and size.

@@ -2,6 +2,7 @@
 
 /* Finding and opening a port of an adapter, and learning what it can do. */
 
+#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,8 +13,33 @@
 #include "base/text.h"
 #include "verbs.h"
 
+#define NODES "/dev/infiniband"
+
 #define SIW_VENDOR 0x626d74
 #define SIW_SPACER_ENTRIES 32768 /* Of 32 bytes each. */
+
+static bool
+node_is_denied(const char *path)
+{
+	return eaccess(path, R_OK | W_OK) < 0 && errno == EACCES;
+}
+
+int
+verbs_check_access(void)
+{
+	bool denied = node_is_denied(NODES "/rdma_cm");
+	glob_t nodes;
+
+	if (!denied && glob(NODES "/uverbs*", 0, NULL, &nodes) == 0) {
+		denied = true;
+		for (size_t i = 0; i < nodes.gl_pathc; i++)
+			denied &= node_is_denied(nodes.gl_pathv[i]);
+		globfree(&nodes);
+	}
+	return denied ? weir_fail(EACCES,
+				  "cannot open any RDMA device; give this user access to " NODES)
+		      : 0;
+}
 
 /* The caller frees the list. */
 static struct ibv_device **
@@ -25,6 +51,8 @@ adapters_list(void)
 		return list;
 	if (list != NULL)
 		ibv_free_device_list(list);
+	if (verbs_check_access() < 0)
+		return NULL;
 	weir_fail(ENODEV,
 		  "this machine has no RDMA device; load the adapter's kernel driver and "
 		  "install ibverbs-providers, or use a tcp:// address (for verbs://, "
@@ -38,7 +66,7 @@ verbs_check_present(void)
 	struct ibv_device **list = adapters_list();
 
 	if (list == NULL)
-		return -ENODEV;
+		return -rte_errno;
 	ibv_free_device_list(list);
 	return 0;
 }

@@ -53,6 +53,8 @@ route_one(const union inet_address *address, bool listening, char device[WEIR_DE
 		return -rte_errno;
 	if (device_at(&local, device))
 		return 0;
+	if (verbs_check_access() < 0)
+		return -EACCES;
 	inet_set_port(&local, 0);
 	return weir_fail(listening ? EADDRNOTAVAIL : ENETUNREACH,
 			 "no RDMA device has the address %s%s; use an address on an interface "

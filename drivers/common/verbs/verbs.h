@@ -214,6 +214,9 @@ void verbs_close(struct weir_dev *dev);
 /* Fails, with the remedy, on a machine that has no RDMA device. */
 int verbs_check_present(void);
 
+/* Fails if this user may open none of them, which rdma-core reports as if there were none. */
+int verbs_check_access(void);
+
 /* Writes ADAPTER:PORT. */
 void verbs_name_port(char name[WEIR_DEV_NAME_SIZE], struct ibv_context *context, uint8_t port);
 
