@@ -24,12 +24,10 @@
 static int64_t
 file_check(int fd, const struct proxy_memory_args *args)
 {
-	int seals = fcntl(fd, F_GET_SEALS);
 	struct stat status;
 	uint64_t extent;
 
-	if (seals < 0 || (seals & WEIR_FILE_SIZE_SEALS) != WEIR_FILE_SIZE_SEALS ||
-	    fstat(fd, &status) < 0)
+	if (!weir_file_is_sealed(fd, WEIR_FILE_SIZE_SEALS, &status))
 		return weir_fail(EPROTO, "memory that is not a file of a sealed size");
 	if (args->length == 0 || args->offset > (uint64_t)status.st_size ||
 	    args->length > status.st_size - args->offset)

@@ -2,10 +2,7 @@
 
 #include "proxy/pipe.h"
 
-#include <linux/magic.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <sys/vfs.h>
 
 #include "base/error.h"
 #include "common/random.h"
@@ -45,13 +42,11 @@ proxy_pipe_create(struct proxy_pipe *pipe)
 int
 proxy_pipe_attach(struct proxy_pipe *pipe, uint64_t key, int fd)
 {
-	int seals = fcntl(fd, F_GET_SEALS);
 	const struct file_head *theirs;
-	struct statfs system;
 	struct stat status;
 
-	if (seals < 0 || (seals & WEIR_FILE_SEALS) != WEIR_FILE_SEALS || fstat(fd, &status) < 0 ||
-	    status.st_size < FILE_SIZE || fstatfs(fd, &system) < 0 || system.f_type != TMPFS_MAGIC)
+	if (!weir_file_is_sealed(fd, WEIR_FILE_SEALS, &status) || status.st_size < FILE_SIZE ||
+	    !weir_file_is_on_tmpfs(fd))
 		return weir_fail(EPROTO, "a ring that is not a sealed file of ordinary pages");
 	if (!weir_mapping_open(&pipe->peer, fd, FILE_SIZE, false))
 		return weir_fail(errno, "cannot map a ring: %s", strerror(errno));

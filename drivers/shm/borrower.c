@@ -21,11 +21,10 @@ static struct {
 static uint64_t
 file_sound_size(int fd)
 {
-	int seals = fcntl(fd, F_GET_SEALS);
 	struct stat status;
 
 	/* Blocks may lie past the end, and hugetlbfs reports no holes: it takes both checks. */
-	if (seals < 0 || (seals & WEIR_FILE_SEALS) != WEIR_FILE_SEALS || fstat(fd, &status) < 0 ||
+	if (!weir_file_is_sealed(fd, WEIR_FILE_SEALS, &status) ||
 	    status.st_blocks < status.st_size / S_BLKSIZE ||
 	    lseek(fd, 0, SEEK_HOLE) != status.st_size)
 		return 0;

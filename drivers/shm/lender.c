@@ -33,7 +33,7 @@ offer(struct shm_session *session, struct shm_link *link, const struct shm_file 
 			 (struct shm_packet){
 				 .type = SHM_LEND,
 				 .link = link->id,
-				 .file = {file->mr.lkey, file->mr.length},
+				 .loan = {file->mr.lkey, file->mr.length},
 			 },
 			 fd);
 }
@@ -88,7 +88,7 @@ link_recall(struct shm_session *session, struct shm_link *link, uint32_t file_ke
 	__atomic_store_n(&link->loans.lent[slot], 0, __ATOMIC_RELAXED);
 	shm_session_send(
 		session,
-		(struct shm_packet){.type = SHM_RECALL, .link = link->id, .file.key = file_key},
+		(struct shm_packet){.type = SHM_RECALL, .link = link->id, .loan.key = file_key},
 		-1);
 }
 

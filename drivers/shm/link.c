@@ -102,11 +102,9 @@ on_attach(struct weir_mail *mail)
 static bool
 peer_file_is_sound(const struct shm_file_info *info, int fd, struct stat *status)
 {
-	int seals = fcntl(fd, F_GET_SEALS);
-
-	return seals >= 0 && (seals & WEIR_FILE_SEALS) == WEIR_FILE_SEALS &&
-	       fstat(fd, status) == 0 && RTE_IS_POWER_OF_2(info->ring_size) &&
-	       info->ring_size >= SHM_RING_MIN && info->ring_size <= SHM_RING_MAX &&
+	return weir_file_is_sealed(fd, WEIR_FILE_SEALS, status) &&
+	       RTE_IS_POWER_OF_2(info->ring_size) && info->ring_size >= SHM_RING_MIN &&
+	       info->ring_size <= SHM_RING_MAX &&
 	       (size_t)status->st_size >= file_size(info->ring_size);
 }
 

@@ -164,7 +164,7 @@ static void
 on_loan(struct shm_session *session, const struct shm_packet *packet, int fd)
 {
 	struct shm_link *link = shm_session_link(session, packet->link);
-	uint32_t key = packet->file.key;
+	uint32_t key = packet->loan.key;
 
 	if (link == NULL)
 		return;
@@ -172,10 +172,10 @@ on_loan(struct shm_session *session, const struct shm_packet *packet, int fd)
 		shm_loan_confirm(link, key);
 	else if (packet->type == SHM_RECALL)
 		shm_give_back(link, key);
-	else if (shm_borrow(link, key, packet->file.ring_size, fd))
+	else if (shm_borrow(link, key, packet->loan.length, fd))
 		shm_session_send(session,
 				 (struct shm_packet){
-					 .type = SHM_BORROWED, .link = link->id, .file.key = key},
+					 .type = SHM_BORROWED, .link = link->id, .loan.key = key},
 				 -1);
 }
 

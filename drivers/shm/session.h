@@ -27,10 +27,10 @@ enum shm_packet_type {
 	SHM_LINK,	 /* Both ways, the acceptor first: link, file, and the descriptor. */
 	SHM_UNLINK,	 /* To the connector: link. */
 	SHM_DISCONNECT,	 /* Both ways: to, and an enum weir_status as the code. */
-	SHM_WINDOW,	 /* Before ACCEPT or READY: to, rkey, file (address, length), descriptor. */
-	SHM_LEND,	 /* Both ways: link, file (key, length), and the descriptor. */
-	SHM_BORROWED,	 /* Answers LEND, unless the file is declined: link, file (key). */
-	SHM_RECALL,	 /* Follows LEND: link, file (key). */
+	SHM_WINDOW,	 /* Before ACCEPT or READY: to, rkey, window, and the descriptor. */
+	SHM_LEND,	 /* Both ways: link, loan, and the descriptor. */
+	SHM_BORROWED,	 /* Answers LEND, unless the file is declined: link, loan.key. */
+	SHM_RECALL,	 /* Follows LEND: link, loan.key. */
 };
 
 enum shm_refusal { SHM_REFUSE_CLOSED, SHM_REFUSE_BUSY, SHM_REFUSE_VERSION, SHM_REFUSE_FAILED };
@@ -50,7 +50,17 @@ struct shm_packet {
 	uint32_t from;
 	uint32_t link;
 	uint32_t rkey;
-	struct shm_file_info file;
+	union {
+		struct shm_file_info file; /* Of a link. */
+		struct {
+			uint64_t addr;
+			uint64_t length;
+		} window;
+		struct {
+			uint64_t key;
+			uint64_t length;
+		} loan;
+	};
 	struct weir_private private;
 	uint8_t padding[7];
 };

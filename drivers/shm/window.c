@@ -9,11 +9,8 @@
  */
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "session.h"
@@ -71,7 +68,7 @@ shm_window_offer(struct shm_qp *qp, uint32_t peer_qpn)
 				 .type = SHM_WINDOW,
 				 .to = peer_qpn,
 				 .rkey = mr->rkey,
-				 .file = {(uintptr_t)mr->addr, mr->length},
+				 .window = {(uintptr_t)mr->addr, mr->length},
 			 },
 			 fd);
 }
@@ -79,12 +76,9 @@ shm_window_offer(struct shm_qp *qp, uint32_t peer_qpn)
 static bool
 file_is_sound(int fd, uint64_t length)
 {
-	int seals = fcntl(fd, F_GET_SEALS);
-	struct statfs system;
 	struct stat status;
 
-	return seals >= 0 && (seals & SEALS) == SEALS && fstatfs(fd, &system) == 0 &&
-	       system.f_type == TMPFS_MAGIC && fstat(fd, &status) == 0 &&
+	return weir_file_is_sealed(fd, SEALS, &status) && weir_file_is_on_tmpfs(fd) &&
 	       (uint64_t)status.st_size >= length;
 }
 
@@ -92,11 +86,11 @@ void
 shm_window_take(struct shm_qp *qp, const struct shm_packet *packet, int fd)
 {
 	struct shm_window *window = &qp->requester.window;
-	uint64_t length = packet->file.ring_size;
+	uint64_t length = packet->window.length;
 
 	if (window->file.base != NULL || !may_share(qp, length) || !file_is_sound(fd, length) ||
 	    !weir_mapping_open(&window->file, fd, length, true))
 		return;
-	window->addr = packet->file.key;
+	window->addr = packet->window.addr;
 	window->rkey = packet->rkey;
 }

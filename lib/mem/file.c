@@ -3,8 +3,9 @@
 #include "mem/file.h"
 
 #include <errno.h>
+#include <linux/magic.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <rte_common.h>
@@ -33,6 +34,22 @@ weir_mapping_open(struct weir_mapping *mapping, int fd, size_t size, bool writab
 		return true;
 	weir_mapping_close(mapping);
 	return false;
+}
+
+bool
+weir_file_is_sealed(int fd, int seals, struct stat *status)
+{
+	int found = fcntl(fd, F_GET_SEALS);
+
+	return found >= 0 && (found & seals) == seals && fstat(fd, status) == 0;
+}
+
+bool
+weir_file_is_on_tmpfs(int fd)
+{
+	struct statfs system;
+
+	return fstatfs(fd, &system) == 0 && system.f_type == TMPFS_MAGIC;
 }
 
 size_t

@@ -9,6 +9,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/stat.h>
 
 #define WEIR_FILE_SIZE_SEALS (F_SEAL_SHRINK | F_SEAL_GROW)
 
@@ -33,6 +34,12 @@ size_t weir_host_memory(void);
 /* Makes and maps whole pages, and seals their number. Returns the descriptor, or -1 and errno. */
 int weir_sized_file_create(struct weir_mapping *mapping, const char *name, size_t size,
 			   bool try_hugepages);
+
+/* Whether a peer's file has all of these seals. If so, "status" is its own. */
+bool weir_file_is_sealed(int fd, int seals, struct stat *status);
+
+/* Whether it is in ordinary pages, where reading a hole raises no signal. */
+bool weir_file_is_on_tmpfs(int fd);
 
 /* From here on, only the mappings that exist can write to it. */
 static inline bool

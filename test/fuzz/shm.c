@@ -84,7 +84,7 @@ forge_packet(struct shm_qp *qp, uint8_t type)
 		.to = shm_qp_of(victim.end->qp)->qpn,
 		.from = qp->qpn,
 		.link = qp->link != NULL ? qp->link->id : 0,
-		.file = {LOAN_KEY, LOAN_LENGTH},
+		.loan = {LOAN_KEY, LOAN_LENGTH},
 	};
 	struct lent_file file;
 

@@ -39,7 +39,7 @@ send_loan_packet(enum shm_packet_type type, uint32_t key, uint64_t length, int f
 {
 	shm_session_send(shm_qp_of(lender->qp)->session,
 			 (struct shm_packet){
-				 .type = type, .link = link_of(lender)->id, .file = {key, length}},
+				 .type = type, .link = link_of(lender)->id, .loan = {key, length}},
 			 fd);
 }
 

@@ -151,8 +151,8 @@ offer_window(off_t size, uint64_t claimed, int seals)
 	send_request(fd, SHM_VERSION, SHM_VERSION);
 	CHECK_EQ(next_packet(fd, &packet), SHM_LINK);
 	CHECK_EQ(next_packet(fd, &packet), SHM_ACCEPT);
-	packet =
-		(struct shm_packet){.type = SHM_WINDOW, .to = packet.from, .file = {4096, claimed}};
+	packet = (struct shm_packet){
+		.type = SHM_WINDOW, .to = packet.from, .window = {4096, claimed}};
 	send_packet(fd, packet, file);
 	send_packet(fd, packet, file);
 	send_request(fd, SHM_VERSION + 1, SHM_VERSION + 1);
@@ -207,7 +207,7 @@ Test(socket, the_window_of_a_failed_attempt_is_dropped)
 	fd = await_attempt(listener, &request);
 	send_packet(
 		fd,
-		(struct shm_packet){.type = SHM_WINDOW, .to = request.from, .file = {4096, 8192}},
+		(struct shm_packet){.type = SHM_WINDOW, .to = request.from, .window = {4096, 8192}},
 		file);
 	HOST_WAIT(count_mappings("memfd:offered") == 1);
 	close(fd);
