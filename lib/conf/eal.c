@@ -94,10 +94,10 @@ static uint64_t
 heap_bytes(const struct weir_conf *conf, uint64_t page)
 {
 	uint64_t frame = conf->frame_size;
-	uint64_t bytes = EAL_HEAP +
-			 pool_bytes(conf, weir_frames(conf->send_memory, frame), frame, page) +
-			 pool_bytes(conf, conf->bounce_memory / frame, frame, page);
+	uint64_t bytes = EAL_HEAP + pool_bytes(conf, conf->bounce_memory / frame, frame, page);
 
+	if (!conf->send_mappable)
+		bytes += pool_bytes(conf, weir_frames(conf->send_memory, frame), frame, page);
 	if (conf->rx_pool[0] == '\0')
 		bytes += pool_bytes(conf, conf->memory / frame, frame + conf->rx_align, page) +
 			 pool_bytes(conf, conf->unpack_buffers, conf->pack_max, page);

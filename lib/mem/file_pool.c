@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include <rte_eal.h>
 #include <rte_errno.h>
 #include <rte_mbuf.h>
 #include <rte_mbuf_pool_ops.h>
@@ -30,7 +31,8 @@ pool_populate(struct rte_mempool *pool, const struct weir_pool_file **result)
 
 	if (file == NULL)
 		return -ENOMEM;
-	file->fd = weir_sized_file_create(&file->mapping, "weir-pool", size, true);
+	file->fd =
+		weir_sized_file_create(&file->mapping, "weir-pool", size, rte_eal_has_hugepages());
 	if (file->fd < 0) {
 		int error = errno;
 

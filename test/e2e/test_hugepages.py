@@ -5,6 +5,7 @@ import json
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -85,6 +86,22 @@ def test_reserve_mount_show_and_release(box):
     assert (count(), count("nr_overcommit"), box.mounts()) == (0, 0, [])
     box.shell(f"test ! -e {mount}").exits(0)
     assert box.release().exits(0).out == ""
+
+
+@pytest.mark.root
+def test_a_mappable_send_pool_takes_its_pages_once_and_only_if_eal_has_any(box):
+    def kib_taken(mappable, *eal):
+        server = box.lab.perf(*eal, "--", "--listen", "shm://x", "-o", "idle=sleep,memory=4M,"
+                              f"send_memory=64M,send_mappable={mappable}").says("listening at")
+        status = Path(f"/proc/{server.pid}/status").read_text()
+        server.send(signal.SIGTERM).exits(0)
+        return int(re.search(r"HugetlbPages:\s+(\d+)", status)[1])
+
+    set_count("nr", max(320 * 1024 // PAGE_KIB, 2))
+    in_heap = kib_taken("off")
+    assert in_heap > 64 * 1024
+    assert abs(kib_taken("on") - in_heap) <= max(8 * 1024, PAGE_KIB)
+    assert kib_taken("on", "--no-huge") == 0
 
 
 @pytest.mark.root
