@@ -13,6 +13,10 @@
  * answers by closing, once its file is on disk and its replicas have closed.
  */
 
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE /* For O_DIRECT. */
+#endif
+
 #include <err.h>
 #include <fcntl.h>
 #include <stdbool.h>

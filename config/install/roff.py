@@ -66,7 +66,6 @@ class Converter:
 
     def table(self, text: str) -> Iterator[str]:
         head, _, *rows = map(cells, text.splitlines())
-        yield from (".PP", rf"\fI{self.inline(head[0])}\fR")
         for first, *others in rows:
             yield from (".TP", self.inline(first) or r"\&")
             lines = [self.inline(cell if len(head) == 2 or title == "Meaning"

@@ -16,6 +16,7 @@
  *   ERANGE      a range is not within the region or token that it refers to
  *   EMSGSIZE    a message or transfer can never fit
  *   EAGAIN      not now: try again after the next event
+ *   ENOBUFS     no room until mbufs are freed or channels end; no event says when
  *   EPIPE       nothing more can be sent
  *   ECONNRESET  nothing more can be read, and the end was not clean
  *   ENOTCONN    the call needs an open channel or stream
@@ -52,7 +53,12 @@
 extern "C" {
 #endif
 
-/** The library's version, as "MAJOR.MINOR.PATCH". Any thread. */
+/** The release of these headers, for #if. */
+#define WEIR_VERSION_MAJOR 1
+#define WEIR_VERSION_MINOR 0
+#define WEIR_VERSION_PATCH 0
+
+/** The version of the library that is running, as "MAJOR.MINOR.PATCH". Any thread. */
 const char *weir_version(void);
 
 /**

@@ -64,7 +64,8 @@ int weir_chan_reject(struct weir_chan *chan, const char *reason);
  * Send messages, one mbuf chain each. Those taken are Weir's to free and the
  * rest stay the caller's. Weir never writes to them, so a chain with extra
  * references can go to several channels. Each is freed within 2 ms of the device
- * having sent it, given that the poller is polled. TX thread.
+ * having sent it, given that the poller is polled. A slow peer can delay the sending, and
+ * with "send_mappable" on shm a long frame is sent only by the peer's poll. TX thread.
  *
  * @return
  *   How many were taken. If fewer than @p count, rte_errno says why the next was not:

@@ -182,13 +182,14 @@ void weir_listener_close(struct weir_listener *listener);
 
 /**
  * Allocate a message of @p length bytes from the poller's send pool, chained if
- * it exceeds "frame_size". Any thread.
+ * it exceeds "frame_size". With "send_mappable", that pool's mbufs have no valid IOVA and
+ * must not go to an ethdev port, and peers on this host can read them all. Any thread.
  *
  * @return The message, or NULL with ENOBUFS (for now) or EMSGSIZE (it exceeds "send_memory").
  */
 struct rte_mbuf *weir_alloc(struct weir_poller *poller, uint32_t length);
 
-/** The send pool, for the rte_pktmbuf calls. It never competes with receives. Any thread. */
+/** The pool of weir_alloc(), for the rte_pktmbuf calls. Receives never draw on it. Any thread. */
 struct rte_mempool *weir_poller_pool(const struct weir_poller *poller);
 
 /**

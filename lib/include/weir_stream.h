@@ -168,7 +168,7 @@ int weir_stream_unmap(struct weir_stream *stream, uint64_t offset);
  * Write into the peer's mappings at @p offset, in order with the stream's bytes, as rsocket's
  * riowrite() does. The peer gets no event for it. Owner.
  *
- * @return As weir_stream_write(), or -ENXIO, with no byte taken, if any is not mapped.
+ * @return As weir_stream_write(), or -ENOENT, with no byte taken, if any is not mapped.
  */
 ssize_t weir_stream_place(struct weir_stream *stream, const void *data, size_t length,
 			  uint64_t offset);

@@ -46,7 +46,7 @@ check_mapped(const struct stream_maps *maps, uint64_t offset, size_t length)
 	for (size_t done = 0, run; done < length; done += run) {
 		run = find_target(maps, offset + done).length;
 		if (run == 0)
-			return weir_fail(ENXIO, "the peer has mapped nothing at offset %" PRIu64,
+			return weir_fail(ENOENT, "the peer has mapped nothing at offset %" PRIu64,
 					 offset + done);
 	}
 	return 0;

@@ -14,7 +14,7 @@ INCLUDE = Path(__file__).resolve().parents[2] / "lib" / "include"
 INTRODUCTION = """\
 # API reference
 
-`make reference` writes this page from the headers. The [guide](guide.md) shows how the calls fit
+Every call and type, as the headers describe it. The [guide](guide.md) shows how the calls fit
 together, and the [reference](reference.md) lists the options and keys that they take."""
 
 COMMENT = r"/\*(?:[^*]|\*(?!/))*\*/"

@@ -162,7 +162,7 @@ application_write(struct probe *probe, bool places)
 		       : weir_stream_write(probe->stream, bytes, length);
 	CHECK_LE(taken, length);
 	if (taken < 0)
-		CHECK_AMONG(taken, -EAGAIN, -EPIPE, -ENXIO);
+		CHECK_AMONG(taken, -EAGAIN, -EPIPE, -ENOENT);
 	else if (!places)
 		probe->sent += taken;
 }

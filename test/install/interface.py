@@ -80,8 +80,13 @@ def binary_interface(folder: Path) -> Iterator[str]:
 def options_and_keys() -> Iterator[str]:
     for section in run(BUILD / "test/reference").split("\n## ")[1:]:
         what, scope = section.partition("\n")[0].split(": ")
-        for name, second in re.findall(r"(?m)^\| `(\w+)` \| (.*?) ?\|", section):
-            yield f"option {scope} {name}" if what == "Options" else f"key {scope} {name}: {second}"
+        for name, second, third in re.findall(r"(?m)^\| `(\w+)` \| (.*?) ?\| (.*?) ?\|", section):
+            if what != "Options":
+                yield f"key {scope} {name}: {second}"
+                continue
+            yield f"option {scope} {name}"
+            if re.fullmatch(r"[a-z]\w*(, \w+)* or \w+", third):
+                yield from (f"option {scope} {name}={each}" for each in re.split(", | or ", third))
 
 
 def flags() -> Iterator[str]:

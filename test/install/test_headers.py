@@ -19,6 +19,12 @@ def test_each_compiles_alone_and_twice(compiler, header):
     run(*compiler, *STRICT, "-fsyntax-only", "-", feed=f"#include <{header}>\n" * 2)
 
 
+def test_the_macros_give_the_version():
+    expanded = run("gcc", *C, *STRICT, "-E", "-P", "-", feed="""#include <weir.h>
+        WEIR_VERSION_MAJOR WEIR_VERSION_MINOR WEIR_VERSION_PATCH""")
+    assert expanded.split()[-3:] == VERSION.split(".")
+
+
 @pytest.mark.parametrize("header", [path.name for path in HEADERS])
 def test_cxx_links_to_every_function(tmp_path, header):
     """Whichever header comes first must give them C's linkage."""

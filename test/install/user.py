@@ -33,10 +33,13 @@ class User:
 
     def runs_the_programs(self):
         assert self.run("pkg-config --modversion libweir") == f"{VERSION}\n"
+        self.run(f"cc -Werror {self.prefix}/share/doc/weir/examples/replicate.c "
+                 "$(pkg-config --cflags --libs libweir)")
         assert len(PROGRAMS) >= 9
         for program in PROGRAMS:
             assert self.run(f"which {program}") == f"{self.prefix}/bin/{program}\n"
             assert program in self.run(f"{program} --help")
+            assert self.run(f"{program} --version").split()[:2] == [program, VERSION]
             assert self.run(f"man -w {program}").startswith(f"{self.prefix}/share/man/")
         assert "struct weir_event *events" in self.run("man -P cat weir_poll")
         result = json.loads(self.run(f"weir-perf --count 100 --verify --json {LIGHT}"))

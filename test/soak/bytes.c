@@ -61,7 +61,7 @@ bytes_send(struct end *end)
 	else
 		result = one_in(3) ? write_in_place(end, &length) : write_copy(end, length);
 	/* The mapping is still on its way. */
-	if (places && result == -ENXIO)
+	if (places && result == -ENOENT)
 		return;
 	EXPECT(result > 0 || result == -EAGAIN || result == -EPIPE);
 	end->writable = result == (ssize_t)length;

@@ -89,10 +89,10 @@ STREAM_TEST(device, placement_spans_adjacent_mappings_and_stops_at_their_end)
 
 	map(link.b, memory[2], PART, FAR);
 	map(link.b, memory[0], PART, FAR + PART);
-	CHECK_EQ(place(link.a, 2, FAR - 1), -ENXIO);
-	CHECK_EQ(place(link.a, PART + 2, FAR + PART - 1), -ENXIO);
-	CHECK_EQ(place(link.a, 1, FAR + 2 * PART), -ENXIO);
-	CHECK_EQ(place(link.a, 2, UINT64_MAX), -ENXIO);
+	CHECK_EQ(place(link.a, 2, FAR - 1), -ENOENT);
+	CHECK_EQ(place(link.a, PART + 2, FAR + PART - 1), -ENOENT);
+	CHECK_EQ(place(link.a, 1, FAR + 2 * PART), -ENOENT);
+	CHECK_EQ(place(link.a, 2, UINT64_MAX), -ENOENT);
 	carry(link.a, 1);
 	CHECK(is_all_zero(memory, 3 * PART));
 	land(link.a, 2 * PART, FAR);
@@ -201,7 +201,7 @@ STREAM_TEST(host, placement_fails_with_no_harm_once_the_news_of_an_unmapping_has
 	map(link.b, memory, PART, 0);
 	CHECK_EQ(weir_stream_unmap(link.b->stream, 0), 0);
 	carry(link.b, 1);
-	CHECK_EQ(place(link.a, 1, 0), -ENXIO);
+	CHECK_EQ(place(link.a, 1, 0), -ENOENT);
 	close_cleanly(link);
 }
 

@@ -143,7 +143,7 @@ expect_placement_both_ways(uint64_t offset)
 	CHECK_EQ(weir_stream_map(stock.weir->stream, ours, sizeof(ours), offset), 0);
 	stock_exchange(&stock, 1);
 	stock_place(&stock, bytes, sizeof(bytes), offset + 50);
-	CHECK_EQ(place(stock.weir, 50, offset + 51), -ENXIO);
+	CHECK_EQ(place(stock.weir, 50, offset + 51), -ENOENT);
 	place_all(stock.weir, 50, offset + 50);
 	stock_exchange(&stock, 1);
 	CHECK(memcmp(ours + 50, bytes, 50) == 0 && memcmp(theirs + 50, bytes, 50) == 0);
