@@ -252,7 +252,7 @@ def test_each_poller_takes_a_client(lab):
 # Telemetry.
 
 def documented_keys():
-    section = (ROOT / "doc" / "proxy.md").read_text().partition("## Telemetry")[2]
+    section = (ROOT / "doc" / "weir-proxyd.md").read_text().partition("## Telemetry")[2]
     cells = re.findall(r"(?m)^\| (`\w.*?) \|", section.partition("\n## ")[0])
     return set(re.findall(r"\w+", " ".join(cells)))
 
