@@ -148,9 +148,8 @@ $(SUITES:%=suite/%): suite/%: $(OUT)/test/% | $(if $(VARIANT),,all)
 
 # The suites through weir-proxyd. On the host, it and the test keep a CPU busy each.
 PROXY_RUNS := driver@proxy-shm-shared,proxy-shm-private-eager chan@proxy-shm-shared-eager \
-	stream@proxy-shm-private,proxy-shm-shared-eager \
-	transfer@proxy-shm-shared,proxy-shm-private-eager
-PROXY_ASAN_RUNS := driver@proxy-shm-private,proxy-shm-shared-eager transfer@proxy-shm-private
+	stream@proxy-shm-private transfer@proxy-shm-shared
+PROXY_ASAN_RUNS := driver@proxy-shm-private,proxy-shm-shared-eager
 
 proxy_matrix = $(foreach suite,chan transfer stream driver,$(foreach device,$(1),\
 	$(addprefix $(suite)@proxy-$(device)-,shared private shared-eager private-eager)))

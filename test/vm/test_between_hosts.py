@@ -132,7 +132,8 @@ def test_every_byte_of_writes_and_reads_crosses(guests, link):
         assert (result["op"], result["bytes"]) == (op, 20 * size)
 
 
-@pytest.mark.parametrize("connector_mtu, listener_mtu", [(4096, 1024), (1024, 4096)])
+@pytest.mark.parametrize("connector_mtu, listener_mtu",
+                         [(4096, 1024), pytest.param(1024, 4096, marks=pytest.mark.full)])
 def test_ends_with_different_mtus(guests, connector_mtu, listener_mtu):
     connector, listener = guests
     set_rdma_mtu(connector, connector_mtu)
@@ -151,6 +152,7 @@ def test_a_path_that_drops_long_packets_is_blamed_on_its_mtu(guests):
     assert "MTU" in send(connector, uri, 65536).exits(1).err
 
 
+@pytest.mark.full
 def test_a_killed_guest_is_a_lost_peer(guests):
     survivor, victim = guests
     options = (*SMALL, "-o", f"keepalive_timeout={KEEPALIVE_S}s,connect_timeout=40s")

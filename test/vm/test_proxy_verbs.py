@@ -91,7 +91,7 @@ LONG_TRANSFERS = (2, 2, MIB + 4099)
     pytest.param(BURSTS_PAST_THE_RINGS, id="bursts"),
     pytest.param(TURNS, id="turns", marks=pytest.mark.full),
     pytest.param(LONG_TRANSFERS, id="long", marks=pytest.mark.full)])
-@pytest.mark.parametrize("eager", ["off", "on"])
+@pytest.mark.parametrize("eager", ["off", pytest.param("on", marks=pytest.mark.full)])
 @pytest.mark.parametrize("link", LINKS, ids=lambda link: link.kind)
 def test_rstream_passes_in_both_roles(lab, link, eager, shape):
     rounds, count, size = shape

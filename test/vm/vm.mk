@@ -54,8 +54,7 @@ $(OUT)/test/verbs: $(call objects,test/verbs/*.c test/chan/world.c test/chan/tra
 # Each run has a guest of its own, in which one thread polls.
 DIRECT_VM_RUNS := chan@rxe,siw verbs@rxe,siw driver@rxe,rxe-bare,siw transfer@rxe,siw \
 	stream@rxe,rxe-bare,siw
-VM_RUNS := $(DIRECT_VM_RUNS) stream@proxy-siw-shared-eager driver@proxy-rxe-private-eager \
-	transfer@proxy-siw-shared
+VM_RUNS := $(DIRECT_VM_RUNS) driver@proxy-rxe-private-eager
 ALL_VM_RUNS = $(DIRECT_VM_RUNS) chan@rxe-bare $(call proxy_matrix,rxe siw)
 .PHONY: test-vm-suites
 
