@@ -78,13 +78,19 @@ given(int argc, char **argv, const char *options)
 	return false;
 }
 
+static uint64_t
+with_slack(const struct weir_conf *conf, uint64_t count)
+{
+	return count + weir_pool_cache_slack(weir_pool_cache_size(count), conf->freeing_lcores);
+}
+
 /* A mempool lets no buffer straddle more pages than it must. */
 static uint64_t
 pool_bytes(const struct weir_conf *conf, uint64_t count, uint64_t payload, uint64_t page)
 {
 	uint64_t size = payload + BUFFER_OVERHEAD;
 
-	count += weir_pool_cache_slack(weir_pool_cache_size(count), conf->freeing_lcores);
+	count = with_slack(conf, count);
 	if (size > page)
 		return count * (RTE_ALIGN_CEIL(size, page) + RING_OVERHEAD);
 	return (count / (page / size) + 1) * page + count * RING_OVERHEAD;
@@ -94,15 +100,26 @@ static uint64_t
 heap_bytes(const struct weir_conf *conf, uint64_t page)
 {
 	uint64_t frame = conf->frame_size;
+	uint64_t sends = weir_frames(conf->send_memory, frame);
 	uint64_t bytes = EAL_HEAP + pool_bytes(conf, conf->bounce_memory / frame, frame, page);
 
-	if (!conf->send_mappable)
-		bytes += pool_bytes(conf, weir_frames(conf->send_memory, frame), frame, page);
+	bytes += conf->send_mappable ? with_slack(conf, sends) * RING_OVERHEAD
+				     : pool_bytes(conf, sends, frame, page);
 	if (conf->rx_pool[0] == '\0')
 		bytes += pool_bytes(conf, conf->memory / frame, frame + conf->rx_align, page) +
 			 pool_bytes(conf, conf->unpack_buffers, conf->pack_max, page);
 	bytes = APPLICATION_HEAP + conf->pollers * bytes;
 	return RTE_ALIGN_CEIL(conf->heap != 0 ? conf->heap : bytes, HUGEPAGE);
+}
+
+/* A mappable send pool has its buffers in a file, and only its ring in the heap. */
+static uint64_t
+file_bytes(const struct weir_conf *conf)
+{
+	uint64_t count = with_slack(conf, weir_frames(conf->send_memory, conf->frame_size));
+
+	return conf->send_mappable ? conf->pollers * count * (conf->frame_size + BUFFER_OVERHEAD)
+				   : 0;
 }
 
 /* The default size, which is 512 MiB on an Arm kernel whose small pages have 64 KiB. */
@@ -141,10 +158,10 @@ hugepages_suffice(uint64_t wanted)
 static int
 check_memory_exists(const struct weir_conf *conf)
 {
-	uint64_t needed = heap_bytes(conf, getpagesize());
+	uint64_t needed = heap_bytes(conf, getpagesize()) + file_bytes(conf);
 	uint64_t present = (uint64_t)sysconf(_SC_PHYS_PAGES) * getpagesize();
 
-	if (needed <= present || hugepages_suffice(heap_bytes(conf, HUGEPAGE)))
+	if (needed <= present || hugepages_suffice(heap_bytes(conf, HUGEPAGE) + file_bytes(conf)))
 		return 0;
 	return weir_fail(ENOMEM,
 			 "these options need %" PRIu64 " MiB, and this machine has %" PRIu64

@@ -138,10 +138,20 @@ Test(text, only_printable_characters_pass)
 	check_printed_as("a\x1b[2J\r\x7f", 32, "a?[2J??");
 	check_printed_as("\xc2\x9b\x9b\xe0\x80\x80", 32, "??????");
 	check_printed_as("ab\xe2\x82\xac", 5, "ab??");
+	check_printed_as("\xed\xa0\x80\xf4\x90\x80\x80\xc0\xaf", 32, "?????????");
+	check_printed_as("\xf0\x9f\x90\x9f", 32, "\xf0\x9f\x90\x9f");
 }
 
 Test(options, a_heap_beyond_the_machines_memory_is_refused_at_once)
 {
 	CHECK_EQ(weir_eal_init(0, NULL, "heap=1024G", 0), -ENOMEM);
 	CHECK_MENTIONS(weir_last_error(), "1048576 MiB");
+}
+
+Test(options, mappable_send_pools_count_against_the_machines_memory)
+{
+	const char *options = "send_mappable=on,send_memory=64G,pollers=128,heap=64M";
+
+	CHECK_EQ(weir_eal_init(0, NULL, options, 0), -ENOMEM);
+	CHECK_MENTIONS(weir_last_error(), "send_memory");
 }
