@@ -32,7 +32,7 @@ struct weir_listener *weir_chan_listen(struct weir_poller *poller, const char *u
  *
  * @return
  *   The channel, or NULL with EINVAL, ENOBUFS if the poller has no room for it, or why no
- *   device leads there: ENODEV, ENETUNREACH, EHOSTUNREACH or ENETDOWN.
+ *   device leads there: ENODEV, EACCES, ENETUNREACH, EHOSTUNREACH or ENETDOWN.
  */
 struct weir_chan *weir_chan_connect(struct weir_poller *poller, const char *uri,
 				    const char *options, void *context);

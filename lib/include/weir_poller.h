@@ -65,8 +65,8 @@ void weir_poller_destroy(struct weir_poller *poller);
  *
  * @return
  *   0, -EINVAL, -EEXIST if the poller has opened that device already, -ENODEV,
- *   -ENETDOWN, -ENOSPC if it has too many, or -ENOMEM if its buffers exceed the
- *   locked-memory limit.
+ *   -EACCES if this user may not open it, -ENETDOWN, -ENOSPC if the poller has too
+ *   many, or -ENOMEM if its buffers exceed the locked-memory limit.
  */
 int weir_poller_open_dev(struct weir_poller *poller, const char *spec);
 

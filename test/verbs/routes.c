@@ -4,11 +4,14 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "adapter.h"
 #include "suite.h"
 
 #define REJECT_BAD_GID 12
+#define NOBODY 65534
 
 static struct link
 link_by_route(const char *host)
@@ -140,6 +143,28 @@ RXE_TEST(routes, no_device_and_no_route_each_say_what_to_do)
 	expect_no_connect(node, "127.0.0.1", ENETUNREACH, "'rdma link'");
 	adapter.absent = true;
 	expect_no_connect(node, target_host(), ENODEV, "rdma link add");
+}
+
+/* Returns how opening rxe0 fails for a user whom "path" keeps out. */
+static int
+open_as_outsider(const char *path)
+{
+	struct node *node = node_create("");
+	struct stat status;
+	int result;
+
+	CHECK(stat(path, &status) == 0 && chmod(path, status.st_mode & S_IRWXU) == 0);
+	CHECK_EQ(seteuid(NOBODY), 0);
+	result = weir_poller_open_dev(node->poller, "verbs,device=rxe0");
+	CHECK(seteuid(0) == 0 && chmod(path, status.st_mode) == 0);
+	CHECK_MENTIONS(weir_last_error(), "give this user access");
+	return result;
+}
+
+RXE_TEST(routes, a_user_without_access_gets_eacces_whichever_file_is_closed)
+{
+	CHECK_EQ(open_as_outsider("/dev/infiniband"), -EACCES);
+	CHECK_EQ(open_as_outsider("/dev/infiniband/rdma_cm"), -EACCES);
 }
 
 /* A peer of another RoCE version either refuses the GID or never sees the request. */

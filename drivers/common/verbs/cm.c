@@ -35,16 +35,22 @@ cm_on_ready(struct hub_watch *watch __rte_unused)
 }
 
 static int
+cm_fail_to_open(int error)
+{
+	if (verbs_check_access() < 0)
+		return -EACCES;
+	return weir_fail(ENODEV, "cannot open rdma_cm (%s); run 'modprobe rdma_ucm'",
+			 strerror(error));
+}
+
+static int
 cm_start(void)
 {
 	struct ibv_context **contexts;
 
 	cm.channel = rdma_create_event_channel();
 	if (cm.channel == NULL)
-		return weir_fail(ENODEV,
-				 "cannot open rdma_cm (%s); run 'modprobe rdma_ucm', and give "
-				 "this user access to /dev/infiniband",
-				 strerror(errno));
+		return cm_fail_to_open(errno);
 	/* librdmacm opens each adapter at its first use, for good. Better now than in traffic. */
 	contexts = rdma_get_devices(NULL);
 	if (contexts != NULL)
