@@ -81,6 +81,8 @@ def _channel_rows(host: Host, tuning: Tuning, address: str, emulated: bool) -> l
             modes("lat", 64, (20_000, 300_000), ("-I", "0"), INLINE), 1.15),
         Row("verbs-1m", "1 MiB", BANDWIDTH, weir("bw", MIB),
             modes("bw", MIB, (32, 5000), (), ("-t", "4")), 0.9),
+        Row("verbs-1m-frames", "1 MiB, beside sends of a frame's size", BANDWIDTH, weir("bw", MIB),
+            modes("bw", 8 * KIB, (4096, 640_000), (), POST_LISTS)),
     ]
 
 
