@@ -13,9 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include <rte_eal.h>
@@ -24,6 +22,7 @@
 
 #include "base/error.h"
 #include "base/fork.h"
+#include "conf/claim.h"
 #include "conf/footprint.h"
 #include "conf/options.h"
 
@@ -34,6 +33,7 @@
 #define BUFFER_OVERHEAD 640 /* The mbuf, its headroom and the pool's padding. */
 #define RING_OVERHEAD 16    /* A pool's ring, for each buffer. */
 #define DEFAULTS_MAX 8
+#define PAGES_WAIT_MS 3000 /* A process that is stopped as it starts must not stop others. */
 
 /* EAL keeps pointers into its arguments, so they live as long as the process. */
 static struct {
@@ -191,20 +191,14 @@ add_memory_defaults(int argc, char **argv, const struct weir_conf *conf)
 	}
 }
 
-/* A claim is an abstract socket, kept open: it leaves nothing behind, however we end. */
+/* The claim lasts as long as the process. */
 static bool
 cpu_claim(int cpu)
 {
-	struct sockaddr_un name = {.sun_family = AF_UNIX};
-	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	char name[16];
 
-	if (fd < 0)
-		return false;
-	snprintf(name.sun_path + 1, sizeof(name.sun_path) - 1, "weir-cpu-%d", cpu);
-	if (bind(fd, (struct sockaddr *)&name, sizeof(name)) == 0)
-		return true;
-	close(fd);
-	return false;
+	snprintf(name, sizeof(name), "cpu-%d", cpu);
+	return weir_claim(name, 0) >= 0;
 }
 
 /*
@@ -287,6 +281,26 @@ failure_hint(void)
 	return "its own messages say why";
 }
 
+/* Processes take turns from finding hugepages free until EAL has them. Returns EAL's result. */
+static int
+eal_start(int argc, char **argv, const struct weir_conf *conf, const cpu_set_t *allowed,
+	  unsigned int flags)
+{
+	int pages = given(argc, argv, "--no-huge") ? -1 : weir_claim("hugepages", PAGES_WAIT_MS);
+	int result = args_build(argc, argv, conf, allowed, flags);
+
+	if (result < 0 || given(args.count, args.words, "--no-huge"))
+		weir_claim_drop(&pages);
+	if (result < 0)
+		return result;
+	result = rte_eal_init(args.count, args.words);
+	weir_claim_drop(&pages);
+	if (result < 0)
+		return weir_fail(rte_errno != 0 ? rte_errno : EINVAL, "EAL did not start (%s); %s",
+				 rte_strerror(rte_errno), failure_hint());
+	return result;
+}
+
 int
 weir_eal_init(int argc, char **argv, const char *options, unsigned int flags)
 {
@@ -304,14 +318,9 @@ weir_eal_init(int argc, char **argv, const char *options, unsigned int flags)
 		return weir_fail(errno, "cannot read the CPU affinity: %s", strerror(errno));
 	if (check_memory_exists(&conf) < 0)
 		return -ENOMEM;
-	result = args_build(argc, argv, &conf, &allowed, flags);
+	result = eal_start(argc, argv, &conf, &allowed, flags);
 	if (result < 0)
 		return result;
-
-	result = rte_eal_init(args.count, args.words);
-	if (result < 0)
-		return weir_fail(rte_errno != 0 ? rte_errno : EINVAL, "EAL did not start (%s); %s",
-				 rte_strerror(rte_errno), failure_hint());
 	weir_fork_watch();
 	keeps_pools = flags & WEIR_EAL_KEEP_POOLS;
 	if (flags & WEIR_EAL_KEEP_AFFINITY)

@@ -105,6 +105,18 @@ def test_a_mappable_send_pool_takes_its_pages_once_and_only_if_eal_has_any(box):
 
 
 @pytest.mark.root
+def test_of_processes_that_start_together_one_gets_the_last_pages_and_all_run(box):
+    set_count("nr", max(160 * 1024 // PAGE_KIB, 1))
+    for _ in range(3):
+        servers = [box.lab.perf("--listen", f"shm://{name}", "-o",
+                                "idle=sleep,memory=4M,send_memory=4M") for name in "abcd"]
+        for server in servers:
+            server.says("listening at")
+        errors = [server.send(signal.SIGTERM).exits(0).err for server in servers]
+        assert sum("without hugepages" not in error for error in errors) == 1
+
+
+@pytest.mark.root
 def test_the_pages_on_demand_stay_as_they_were(box):
     set_count("nr_overcommit", 3)
     for number in (8, 2):
