@@ -17,6 +17,9 @@ from tree import BUILD, HEADERS, PROGRAMS, VERSION, run
 
 INCLUDES = "".join(f'#include "{path}"\n' for path in HEADERS)
 Node = dict[str, Any]
+SMALL = ("-o", "idle=sleep,memory=4M,send_memory=4M")
+UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30,
+         "ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9}
 
 
 @functools.cache
@@ -87,6 +90,11 @@ def options_and_keys() -> Iterator[str]:
             yield f"option {scope} {name}"
             if re.fullmatch(r"[a-z]\w*(, \w+)* or \w+", third):
                 yield from (f"option {scope} {name}={each}" for each in re.split(", | or ", third))
+            elif bounds := re.fullmatch(r"(\d\w*) to (\w+)(?:, or (\w+))?", third):
+                yield f"option {scope} {name} takes {bounds[1]} to {bounds[2]}"
+                yield from (f"option {scope} {name}={word}" for word in [bounds[3]] if word)
+            elif longest := re.fullmatch(r"text of up to (\d+) bytes", third):
+                yield f"option {scope} {name} takes 0 to {longest[1]}"
 
 
 def flags() -> Iterator[str]:
@@ -124,22 +132,65 @@ def replies(process: Any) -> Iterator[str]:
 
 
 def telemetry(lab: Lab) -> Iterator[str]:
-    small = ("-o", "idle=sleep,memory=4M,send_memory=4M")
     daemon = lab.app("proxyd", "--dev", "shm", "-o", "idle=sleep").says("serving")
-    server = lab.testpmd("--listen", "proxy://x", "--forward-mode", "rxonly", *small)
-    lab.testpmd("--connect", "proxy://x", "--forward-mode", "rxonly", *small).says("connected to")
+    server = lab.testpmd("--listen", "proxy://x", "--forward-mode", "rxonly", *SMALL)
+    lab.testpmd("--connect", "proxy://x", "--forward-mode", "rxonly", *SMALL).says("connected to")
     until(lambda: "telemetry /weir/chan/info id" in replies(server), "the channel")
     yield from replies(server)
     yield from replies(daemon)
+    top = lab.app("top", "--once", "--json",
+                  env={"RUNTIME_DIRECTORY": str(server.out_path.with_suffix(""))})
+    # Whether there are findings depends on the moment.
+    yield from (key for key in json_keys("weir-top", top) if ".findings[]" not in key)
+
+
+def key_paths(value: Any, path: str = "") -> Iterator[str]:
+    if isinstance(value, list):
+        yield from (each for item in value for each in key_paths(item, f"{path}[]"))
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield f"{path}.{key}"
+            yield from key_paths(item, f"{path}.{key}")
+
+
+def json_keys(program: str, process: Any) -> Iterator[str]:
+    process.popen.wait(TIMEOUT)
+    return (f"json {program} {path}" for path in key_paths(json.loads(process.out)))
+
+
+def reports(lab: Lab) -> Iterator[str]:
+    for work in (("--test", "lat"), ("--stream",), ("--op", "write")):
+        yield from json_keys("weir-perf", lab.perf(*work, "--count", 10, "--json", *SMALL))
+    (lab.folder / "disk").write_bytes(bytes(1 << 20))
+    lab.app("blk", "--listen", "shm://disk", "--file", lab.folder / "disk", "-o", "idle=sleep")
+    yield from json_keys("weir-blk", lab.app("blk", "--connect", "shm://disk", "--bench",
+                                             "--count", 10, "--json", "-o", "idle=sleep"))
+    yield from json_keys("weir-check", lab.app("check", "--json"))
 
 
 def facts(lab: Lab) -> list[str]:
-    return sorted({*binary_interface(lab.folder), *options_and_keys(), *flags(), *telemetry(lab)})
+    return sorted({*binary_interface(lab.folder), *options_and_keys(), *flags(), *reports(lab),
+                   *telemetry(lab)})
+
+
+def ranges(lines: list[str]) -> dict[str, tuple[int, int]]:
+    found = re.findall(r"(?m)^(.*) takes (\d+)(\w*) to (\d+)(\w*)$", "\n".join(lines))
+    return {option: (int(low) * UNITS[low_unit], int(high) * UNITS[high_unit])
+            for option, low, low_unit, high, high_unit in found}
+
+
+def broken(released: list[str], present: list[str]) -> list[str]:
+    """The released facts that no longer hold. An option's range may have grown."""
+    now = ranges(present)
+    kept = {option for option, (low, high) in ranges(released).items()
+            if option in now and now[option][0] <= low and high <= now[option][1]}
+    return [line for line in released
+            if line not in present and not (" takes " in line and line.split(" takes ")[0] in kept)]
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory(prefix="weir-", dir="/tmp") as folder:
         with redirect_stdout(io.StringIO()), closing(Lab(Path(folder))) as lab:
             found = facts(lab)
-    print(f'# What Weir {VERSION} promises. "make abi" writes this; lines may only be added.',
+    print(f'# What Weir {VERSION} promises. "make abi" writes this; it may only grow.',
           *found, sep="\n")

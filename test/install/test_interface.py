@@ -26,5 +26,12 @@ def test_version_map_lists_what_the_headers_declare():
 def test_all_that_was_released_still_holds(lab):
     _comment, *released = Path(__file__).with_name("released.txt").read_text().splitlines()
     assert len(released) > len(interface.functions())
-    broken = sorted(set(released) - set(interface.facts(lab)))
+    broken = interface.broken(released, interface.facts(lab))
     assert not broken, "removed or changed since the release:\n" + "\n".join(broken)
+
+
+@pytest.mark.parametrize("now, holds", [("512 to 1G", True), ("1024 to 1024K", True),
+                                        ("2K to 1M", False), ("1K to 1023K", False)])
+def test_an_options_range_may_grow_but_not_shrink(now, holds):
+    released = ["option poller memory takes 1K to 1M"]
+    assert (interface.broken(released, [f"option poller memory takes {now}"]) == []) == holds
