@@ -13,7 +13,8 @@ from process import BenchError, Process, pinned, run
 from units import MIB
 
 PORT = 18515
-# perftest times its own clock first, and gives no figures if that was disturbed.
+# perftest times its own clock first, and gives no figures if that was disturbed. Its client
+# can also ask for its second connection before the server listens for that, and then gives up.
 ATTEMPTS = 3
 # The column of each of weir-perf's tests, and what turns it into weir-perf's unit.
 COLUMNS = {"lat": (4, 1e3), "bw": (3, MIB), "rate": (4, 1e6)}
@@ -56,9 +57,13 @@ class Perftest(DevicePeer):
     verb: str = "send"
 
     def measure(self) -> float:
-        for _ in range(ATTEMPTS):
-            if 0 < (figure := self._attempt()) < math.inf:
-                return figure
+        for attempt in range(1, ATTEMPTS + 1):
+            try:
+                if 0 < (figure := self._attempt()) < math.inf:
+                    return figure
+            except BenchError as error:
+                if "RDMA_CM_EVENT_REJECTED" not in str(error) or attempt == ATTEMPTS:
+                    raise
         raise BenchError(f"{self.name}: could not time its clock; stop other work, and rerun")
 
     def _attempt(self) -> float:

@@ -11,7 +11,8 @@ import pytest
 import rstream
 import verbs
 from method import Row
-from perftest import read_figure
+from perftest import Perftest, read_figure
+from process import BenchError
 from section import Section
 
 BANDWIDTH = """ #bytes     #iterations    BW peak[MB/sec]    BW average[MB/sec]   MsgRate[Mpps]
@@ -70,3 +71,23 @@ def test_the_plot_runs_with_the_sections_that_need_no_device(monkeypatch):
               for key in ("shm", "verbs", "mlx5")]
     assert verbs.delegate(None, wanted, ["plot"], argparse.Namespace(verbs_address="192.0.2.1"))
     assert runs == [["shm-row", "plot"], ["verbs-row"], ["mlx5-row"]]
+
+
+@pytest.mark.parametrize("failures, survives", [(["RDMA_CM_EVENT_REJECTED"] * 2, True),
+                                                (["RDMA_CM_EVENT_REJECTED"] * 3, False),
+                                                (["no such device"], False)])
+def test_perftest_is_run_again_only_if_its_client_came_too_early(monkeypatch, failures, survives):
+    left = list(failures)
+
+    def attempt(_self):
+        if left:
+            raise BenchError(left.pop())
+        return 7.0
+
+    monkeypatch.setattr(Perftest, "_attempt", attempt)
+    peer = Perftest(None, "192.0.2.1", "bw", 64, 1, ())
+    if survives:
+        assert peer.measure() == 7.0
+    else:
+        with pytest.raises(BenchError, match=failures[0]):
+            peer.measure()
