@@ -18,10 +18,11 @@
 #define SIW_VENDOR 0x626d74
 #define SIW_SPACER_ENTRIES 32768 /* Of 32 bytes each. */
 
+/* A container's list of devices refuses with EPERM. */
 static bool
 node_is_denied(const char *path)
 {
-	return eaccess(path, R_OK | W_OK) < 0 && errno == EACCES;
+	return eaccess(path, R_OK | W_OK) < 0 && (errno == EACCES || errno == EPERM);
 }
 
 int
