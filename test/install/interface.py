@@ -162,10 +162,13 @@ def reports(lab: Lab) -> Iterator[str]:
     for work in (("--test", "lat"), ("--stream",), ("--op", "write")):
         yield from json_keys("weir-perf", lab.perf(*work, "--count", 10, "--json", *SMALL))
     (lab.folder / "disk").write_bytes(bytes(1 << 20))
-    lab.app("blk", "--listen", "shm://disk", "--file", lab.folder / "disk", "-o", "idle=sleep")
+    target = lab.app("blk", "--listen", "shm://disk", "--file", "disk", "-o", "idle=sleep")
+    target.says("listening at")
     yield from json_keys("weir-blk", lab.app("blk", "--connect", "shm://disk", "--bench",
                                              "--count", 10, "--json", "-o", "idle=sleep"))
-    yield from json_keys("weir-check", lab.app("check", "--json"))
+    # Whether there are devices depends on the host.
+    yield from (key for key in json_keys("weir-check", lab.app("check", "--json"))
+                if ".devices[]" not in key)
 
 
 def facts(lab: Lab) -> list[str]:
